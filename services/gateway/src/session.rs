@@ -10,7 +10,7 @@ use countersign_record::{
 };
 use tokio::{
     io::{Interest, unix::AsyncFd},
-    sync::Mutex,
+    sync::{Mutex, Notify},
 };
 use tokio_util::sync::CancellationToken;
 
@@ -23,6 +23,8 @@ use crate::{
 
 /// Each call looks for an `exec` too. This ends the session of a process that makes no further call.
 const EXEC_CHECK_INTERVAL: Duration = Duration::from_secs(2);
+/// After so many with no request, the gateway rests, and looks again only when it is asked something.
+const EXEC_CHECKS: u32 = 15;
 
 pub(crate) struct Session {
     pub id: Id,
@@ -32,6 +34,7 @@ pub(crate) struct Session {
     pub handles: Handles,
     pub place: Place,
     process: Incarnation,
+    requested: Notify,
 }
 
 /// What an MCP client says of itself.
@@ -71,7 +74,13 @@ pub(crate) struct Sessions(Mutex<HashMap<(String, Incarnation), Arc<Session>>>);
 
 impl Sessions {
     pub(crate) async fn of(&self, account: &Arc<Account>) -> Vec<Arc<Session>> {
-        self.0.lock().await.values().filter(|it| Arc::ptr_eq(&it.account, account)).cloned().collect()
+        self.0
+            .lock()
+            .await
+            .values()
+            .filter(|it| Arc::ptr_eq(&it.account, account) && it.is_live())
+            .cloned()
+            .collect()
     }
 }
 
@@ -97,6 +106,7 @@ impl Gateway {
         let process = agent.successor().ok_or_else(|| Error::refused("the agent's process has exited"))?;
         let key = (account.name.clone(), process.clone());
         if let Some(known) = self.sessions.0.lock().await.get(&key) {
+            known.requested.notify_one();
             return Ok(known.clone());
         }
         let exit = watch(process.exit_signal().map_err(Error::refused)?).map_err(Error::refused)?;
@@ -127,16 +137,19 @@ impl Gateway {
             handles: Handles::default(),
             place: Place::default(),
             process: process.clone(),
+            requested: Notify::new(),
         });
         sessions.insert(key, session.clone());
 
         let (gateway, watched) = (self.clone(), session.clone());
         self.tasks.spawn(async move {
-            while watched.is_live() {
+            let mut checks_left = EXEC_CHECKS;
+            while checks_left == EXEC_CHECKS || watched.is_live() {
                 tokio::select! {
                     _ = exit.readable() => break,
                     () = watched.ended.cancelled() => break,
-                    () = gateway.clock.sleep(EXEC_CHECK_INTERVAL) => {}
+                    () = watched.requested.notified() => checks_left = EXEC_CHECKS,
+                    () = gateway.clock.sleep(EXEC_CHECK_INTERVAL), if checks_left > 0 => checks_left -= 1,
                 }
             }
             gateway.end(&watched).await;
