@@ -1,6 +1,6 @@
 //! One stream: ask where to resume, then send a batch at a time.
 
-use std::convert::Infallible;
+use std::{convert::Infallible, time::Duration};
 
 use countersign_record::Id;
 use countersign_wire::{
@@ -19,6 +19,9 @@ use crate::{
     journal::{Cursor, Journal, JournalError, Resumption},
     response::Orders,
 };
+
+/// Lets a quick action's start and finish go as one batch, and keeps shipping out of that action's way.
+const LINGER: Duration = Duration::from_millis(10);
 
 struct Stream<'a> {
     up: mpsc::Sender<rpc::ShipRequest>,
@@ -58,6 +61,7 @@ pub(super) async fn ship(
         for update in orders.petitions.updates() {
             stream.send(update).await;
         }
+        appended.mark_unchanged();
         let Some((batch, after)) = journal.with(move |writer| writer.batch_after(cursor, room)).await? else {
             stream.idle_until(&mut appended, &mut petitioned).await?;
             continue;
@@ -127,7 +131,10 @@ impl Stream<'_> {
         petitioned: &mut watch::Receiver<()>,
     ) -> Result<(), LinkError> {
         tokio::select! {
-            _ = appended.changed() => Ok(()),
+            _ = appended.changed() => {
+                tokio::time::sleep(LINGER).await;
+                Ok(())
+            }
             _ = petitioned.changed() => Ok(()),
             message = next(&mut self.down) => match self.take(message?).await? {
                 None => Ok(()),
