@@ -213,6 +213,8 @@ CREATE TABLE chains (
     contact_ms      bigint NOT NULL,
     -- Its last word was that its gateway had stopped.
     stopped         boolean NOT NULL DEFAULT false,
+    -- As its host is, so that ingestion need not look there.
+    revoked         boolean NOT NULL DEFAULT false,
     -- How far expiry has got, and the last record that it or an erasure took.
     expired_sequence bigint NOT NULL DEFAULT 0,
     deleted_sequence bigint NOT NULL DEFAULT 0,
@@ -333,6 +335,7 @@ CREATE TABLE tallies (
 ) WITH (fillfactor = 50);
 
 -- Search rows: a projection of the records, which can be derived again.
+-- When a row's record was received is its leaf's to say, so rows can be written before the log is locked.
 -- A `_key` column is a digest under the server's search key, never the forensic value.
 -- An index that served `tenant = …` alone would be chosen for every lookup of a tenant that statistics
 -- do not know yet. So each begins with its value, or has a condition that only its own queries state.
@@ -382,7 +385,6 @@ CREATE TABLE attempts (
     first_sequence bigint NOT NULL,
     sequence       bigint NOT NULL,
     occurred_ms    bigint NOT NULL,
-    received_ms    bigint NOT NULL,
     actor          bigint NOT NULL,
     shape          bigint NOT NULL,
     session        uuid NOT NULL,
@@ -422,7 +424,6 @@ CREATE TABLE sessions (
     chain          bigint NOT NULL,
     sequence       bigint NOT NULL,
     occurred_ms    bigint NOT NULL,
-    received_ms    bigint NOT NULL,
     actor          bigint NOT NULL,
     id             uuid NOT NULL,
     tenant         integer NOT NULL,
@@ -443,7 +444,6 @@ CREATE TABLE decisions (
     chain       bigint NOT NULL,
     sequence    bigint NOT NULL,
     occurred_ms bigint NOT NULL,
-    received_ms bigint NOT NULL,
     actor       bigint NOT NULL,
     session     uuid NOT NULL,
     tenant      integer NOT NULL,

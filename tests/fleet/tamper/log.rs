@@ -75,7 +75,6 @@ async fn a_leaf_given_another_time() {
         .database
         .change(&format!("UPDATE leaves SET {later} WHERE index = (SELECT size - 1 FROM logs)"))
         .await;
-    fleet.database.change("UPDATE attempts SET received_ms = received_ms + 1 WHERE sequence > 6 AND chain = (SELECT max(number) FROM chains)").await;
     let differs = (Reason::RootDiffers, None, None);
     assert_server_finds(&fleet, &[("broken_log", differs)]).await;
 }

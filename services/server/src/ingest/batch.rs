@@ -36,6 +36,8 @@ pub(crate) struct Opened {
 pub(super) struct Signed {
     pub head: SignedHead,
     pub after: Tip,
+    /// The chain's number, unless it is a fork that has yet to be declared.
+    pub chain: Option<i64>,
     pub batch: rpc::Batch,
     /// Which of its records may not be kept.
     pub deleted: Vec<u64>,
@@ -45,7 +47,8 @@ impl Signed {
     pub fn open(self, tenant: &Tenant, opener: &mut Opener) -> Result<Opened> {
         const DOES_NOT_FOLLOW: Error =
             Error::Conflict("the batch does not follow what the server has; ask again where to resume");
-        let Signed { head, after, batch: rpc::Batch { mut pack, pruned_link, .. }, mut deleted } = self;
+        let Signed { head, after, chain, batch: rpc::Batch { mut pack, pruned_link, .. }, mut deleted } =
+            self;
         let signed = head.claimed();
         let count = pack::entries(&pack).take(pack::MAX_RECORDS + 1).count();
         // Less than a pack may hold, to leave room for digests that are longer than the records they replace.
@@ -69,7 +72,8 @@ impl Signed {
             .map_err(|_| DOES_NOT_FOLLOW)?;
         deleted.retain(|sequence| *sequence > from.sequence);
 
-        let (mut rows, mut rejected, mut ends_with_stop) = (BatchRows::new(signed.host), Vec::new(), false);
+        let (mut rows, mut rejected, mut ends_with_stop) =
+            (BatchRows::new(signed.host, chain.unwrap_or_default()), Vec::new(), false);
         for (sequence, entry) in entries {
             let opened = match entry {
                 Entry::Present(record) => {

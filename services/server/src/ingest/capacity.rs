@@ -10,7 +10,7 @@ const GREETINGS: usize = 8;
 /// Streams that may send large batches. Each keeps a buffer of that size for as long as it lasts.
 const WIDE_STREAMS: usize = 1024;
 /// A few groups' worth. Small batches need no place, so live records pass a backlog.
-const LARGE_BATCHES: usize = 48;
+const LARGE_BATCHES: usize = 64;
 
 pub(crate) struct Capacity {
     /// Enrolments, renewals and handshakes that are using the database.

@@ -1,6 +1,6 @@
-//! Commits many hosts' batches in one transaction.
+//! Judges each batch under the log's lock, and commits it with any notice that it needs.
 
-use std::{collections::HashMap, sync::Arc};
+use std::collections::HashMap;
 
 use countersign_proof::head::Head;
 use countersign_record::{
@@ -8,9 +8,8 @@ use countersign_record::{
     schema::{ForkDeclared, RangeLost, RecordsRejected, notice::Kind},
 };
 use sqlx::{FromRow, Row};
-use tokio::sync::{mpsc, oneshot};
 
-use super::batch::Opened;
+use super::{batch::Opened, group};
 use crate::{
     database::Planning,
     error::{Error, Result},
@@ -21,51 +20,14 @@ use crate::{
     tenant::Tenant,
 };
 
-/// Streams wait for a place, and their gateways for them.
-pub(crate) const QUEUE: usize = 1024;
-/// A group holds the log's lock, for which checkpoints and service records wait.
-const GROUP_BYTES: usize = 2 << 20;
-const GROUP_BATCHES: usize = 400;
-
-pub(crate) struct Submission {
-    batch: Opened,
-    /// Dropped if the group fails, since nobody can then say whether it was committed.
-    answer: oneshot::Sender<Result<u64>>,
-}
+pub(super) const MOVED_ON: Error = Error::Conflict("the chain has moved on; ask again where to resume");
 
 /// Returns the batch's leaf once it is durable and searchable.
 pub(super) async fn submit(tenant: &Tenant, batch: Opened, declares_fork: bool) -> Result<u64> {
     if declares_fork || !batch.rejected.is_empty() || !batch.deleted.is_empty() || batch.from != batch.after {
         return Box::pin(commit_with_notices(tenant, batch, declares_fork)).await;
     }
-    let (answer, answered) = oneshot::channel();
-    _ = tenant.submissions.send(Submission { batch, answer }).await;
-    answered.await.unwrap_or(Err(Error::Busy("the batch may not have been stored")))
-}
-
-/// Whatever arrives while one group commits makes the next, so a lone batch waits for nothing.
-pub(crate) async fn commit_groups(tenant: Arc<Tenant>, mut submitted: mpsc::Receiver<Submission>) {
-    while let Some(first) = submitted.recv().await {
-        let mut bytes = first.batch.pack.len();
-        let mut group = vec![first];
-        while bytes < GROUP_BYTES
-            && group.len() < GROUP_BATCHES
-            && let Ok(next) = submitted.try_recv()
-        {
-            bytes += next.batch.pack.len();
-            group.push(next);
-        }
-        let (batches, answers): (_, Vec<_>) = group.into_iter().map(|it| (it.batch, it.answer)).unzip();
-        let commit = async {
-            let mut append = Append::begin(&tenant).await?;
-            let leaves = append_all(&mut append, batches).await?;
-            append.commit().await.map(|()| leaves)
-        };
-        match commit.await {
-            Ok(leaves) => answers.into_iter().zip(leaves).for_each(|(answer, leaf)| _ = answer.send(leaf)),
-            Err(error) => tracing::warn!(tenant = %tenant.id, "cannot commit batches: {error}"),
-        }
-    }
+    group::join(tenant, batch).await
 }
 
 /// Apart from any group, because service records wait for the mirror and other hosts must not.
@@ -98,7 +60,7 @@ async fn commit_with_notices(tenant: &Tenant, batch: Opened, declares_fork: bool
             ledger::write(&mut append, [Entry::Notice(Kind::RecordsRejected(rejected))]).await?;
         }
     }
-    let leaf = append_all(&mut append, vec![batch]).await?.remove(0)?;
+    let leaf = take_each(&mut append, vec![batch]).await?.remove(0)?;
     ledger::commit(append).await.map(|()| leaf)
 }
 
@@ -136,13 +98,13 @@ async fn declare_fork(append: &mut Append<'_>, head: &Head) -> Result<ForkDeclar
 
 /// Only here, under the lock, is it known that a batch follows its chain: a resend or a clone may
 /// have got there first, on any replica.
-async fn append_all(append: &mut Append<'_>, batches: Vec<Opened>) -> Result<Vec<Result<u64>>> {
+pub(super) async fn take_each(append: &mut Append<'_>, batches: Vec<Opened>) -> Result<Vec<Result<u64>>> {
     let tenant = append.tenant;
     Planning::ByKey.apply(&mut append.transaction).await?;
     let rows = sqlx::query(
-        "SELECT c.*, h.revoked, (SELECT suspended FROM tenants WHERE number = $1) FROM unnest($2) AS asked (id),
+        "SELECT c.*, h.is_revoked, (SELECT suspended FROM tenants WHERE number = $1) FROM unnest($2) AS asked (id),
          LATERAL (SELECT * FROM chains WHERE tenant = $1 AND id = asked.id OFFSET 0) c,
-         LATERAL (SELECT revoked_ms IS NOT NULL AS revoked FROM hosts WHERE tenant = $1 AND id = c.host OFFSET 0) h",
+         LATERAL (SELECT revoked_ms IS NOT NULL AS is_revoked FROM hosts WHERE tenant = $1 AND id = c.host OFFSET 0) h",
     )
     .bind(tenant.number)
     .bind(batches.iter().map(|batch| batch.head.claimed().chain.0).collect::<Vec<_>>())
@@ -154,25 +116,28 @@ async fn append_all(append: &mut Append<'_>, batches: Vec<Opened>) -> Result<Vec
             return Ok(batches.iter().map(|_| Err(Error::suspended())).collect());
         }
         let chain = Chain::from_row(row)?;
-        chains.insert(chain.id, (chain, row.try_get("revoked")?));
+        chains.insert(chain.id, (chain, row.try_get("is_revoked")?));
     }
 
-    let mut projection = Projection::default();
-    let mut take = |batch: Opened| {
+    let mut taken = Vec::new();
+    let mut take = |mut batch: Opened| {
         let head = *batch.head.claimed();
         let (chain, revoked) = chains.get_mut(&head.chain).ok_or(Error::NotFound("chain"))?;
         if *revoked {
             return Err(Error::revoked());
         }
         if (chain.host, chain.fork, chain.tip) != (head.host, head.fork, batch.after) {
-            return Err(Error::Conflict("the chain has moved on; ask again where to resume"));
+            return Err(MOVED_ON);
         }
         chain.tip = head.tip;
-        projection.add(batch.rows, chain.number, append.time());
+        batch.rows.move_to(chain.number);
+        taken.push(batch.rows);
         Ok(append.push(batch.head, batch.from.sequence + 1, batch.pack, batch.ends_with_stop))
     };
     let leaves = batches.into_iter().map(&mut take).collect();
-    let tallies = projection.write(tenant.number, &mut append.transaction, Tables::LIVE).await?;
+    let projection =
+        Projection { tenant: tenant.number, tables: Tables::LIVE, batches: taken.iter().collect() };
+    let tallies = projection.write(&mut append.transaction).await?;
     tallies.write(tenant.number, &mut append.transaction).await?;
     Ok(leaves)
 }

@@ -3,6 +3,7 @@
 mod batch;
 mod capacity;
 mod commit;
+mod group;
 mod listener;
 mod receipt;
 mod stream;
@@ -10,13 +11,13 @@ mod stream;
 use std::sync::Arc;
 
 pub(crate) use capacity::Capacity;
-pub(crate) use commit::{QUEUE, Submission, commit_groups};
 use countersign_record::Id;
 use countersign_wire::{
     MAX_COMPARED_LINKS, PROTOCOL,
     rpc::{self, audit_service_server::AuditService},
     tls::HostCertificate,
 };
+pub(crate) use group::{QUEUE, Submission, commit_groups};
 pub(crate) use listener::serve;
 use tokio::sync::{SemaphorePermit, mpsc};
 use tokio_stream::wrappers::ReceiverStream;

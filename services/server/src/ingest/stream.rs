@@ -192,6 +192,9 @@ impl<'a> Stream<'a> {
             return Err(Error::Conflict("the head names a checkpoint that this stream did not give"));
         }
         let known = self.chains.iter().position(|chain| chain.id == head.chain);
+        if known.is_some_and(|at| self.chains[at].fork != head.fork) {
+            return Err(commit::MOVED_ON);
+        }
         let after = known
             .map(|at| self.chains[at].tip)
             .or(head.fork.map(|fork| fork.common))
@@ -205,7 +208,8 @@ impl<'a> Stream<'a> {
                 None => Vec::new(),
             };
         let (capacity, more) = (&self.tenant.shared.capacity, batch.more);
-        let signed = Signed { head: signed, after, batch, deleted };
+        let signed =
+            Signed { head: signed, after, chain: known.map(|at| self.chains[at].number), batch, deleted };
         let (place, opened) = match signed.batch.pack.len() > 2 * SMALL_BATCH_BYTES {
             true => (capacity.large_batches.acquire().await.ok(), self.open_aside(signed).await?),
             false => (None, signed.open(self.tenant, &mut self.opener)?),

@@ -30,13 +30,13 @@ use crate::{
     tenant::Tenant,
 };
 
-/// Each search table, its key, and how a row of it gives its chain, record and time.
+/// Each search table, its key, and how a row of it gives its chain and record.
 const TABLES: [(&str, &str, &str); 5] = [
-    ("actors", "id", "NULL::bigint, NULL::bigint, NULL::bigint"),
-    ("shapes", "id", "NULL::bigint, NULL::bigint, NULL::bigint"),
-    ("attempts", "chain, sequence", "chain, sequence, received_ms"),
-    ("decisions", "chain, sequence", "chain, sequence, received_ms"),
-    ("sessions", "chain, sequence", "chain, sequence, received_ms"),
+    ("actors", "id", "NULL::bigint, NULL::bigint"),
+    ("shapes", "id", "NULL::bigint, NULL::bigint"),
+    ("attempts", "chain, sequence", "chain, sequence"),
+    ("decisions", "chain, sequence", "chain, sequence"),
+    ("sessions", "chain, sequence", "chain, sequence"),
 ];
 
 const MISFILED: &str = "a row of `hosts`, `chains` or `leaves` is missing or differs from this chain's signed \
@@ -57,10 +57,13 @@ pub(super) async fn audit(tenant: &Tenant, progress: &AtomicU64) -> Result<Vec<P
     let mut by_chain = derive(tenant, &mut snapshot, progress).await?;
     for (table, key, origin) in TABLES {
         let sql = format!(
-            "SELECT c.id, c.host, min(d.sequence), min(d.time), max(d.time), count(*) FILTER (WHERE stored AND derived),
-                    count(*) FILTER (WHERE NOT stored), count(*) FILTER (WHERE NOT derived)
-             FROM (SELECT {origin}, stored, derived FROM ({}) differences) d (chain, sequence, time, stored, derived)
-             LEFT JOIN chains c ON c.tenant = $1 AND c.number = d.chain GROUP BY c.id, c.host",
+            "SELECT c.id, c.host, d.first, {}, {}, d.edited, d.hidden, d.invented FROM (
+                 SELECT chain, min(sequence) AS first, max(sequence) AS last, count(*) FILTER (WHERE stored AND derived) AS edited,
+                        count(*) FILTER (WHERE NOT stored) AS hidden, count(*) FILTER (WHERE NOT derived) AS invented
+                 FROM (SELECT {origin}, stored, derived FROM ({}) differences) d (chain, sequence, stored, derived) GROUP BY chain
+             ) d LEFT JOIN chains c ON c.tenant = $1 AND c.number = d.chain",
+            received("d.first"),
+            received("d.last"),
             differences(table, key),
         );
         type Counts = (Option<Uuid>, Option<Uuid>, Option<i64>, Option<i64>, Option<i64>, i64, i64, i64);
@@ -133,11 +136,17 @@ pub(crate) async fn rebuild(tenant: &Arc<Tenant>, by: &str) -> Result<Rebuild> {
     Ok(rebuild)
 }
 
+/// When the server took that record of the chain `c`.
+fn received(sequence: &str) -> String {
+    format!(
+        "(SELECT time_ms FROM leaves WHERE tenant = $1 AND chain = c.id AND last_sequence >= {sequence} ORDER BY last_sequence LIMIT 1)"
+    )
+}
+
 /// The keys whose stored and derived rows are not the same, and which of the two exist.
 fn differences(table: &str, key: &str) -> String {
-    let time = if key == "id" { "" } else { ", coalesce(d.received_ms, s.received_ms) AS received_ms" };
     format!(
-        "SELECT {key}{time}, s.tenant IS NOT NULL AS stored, d.tenant IS NOT NULL AS derived
+        "SELECT {key}, s.tenant IS NOT NULL AS stored, d.tenant IS NOT NULL AS derived
          FROM (SELECT * FROM {table} WHERE tenant = $1) s FULL JOIN {} d USING ({key})
          WHERE ROW(s.*) IS DISTINCT FROM ROW(d.*)",
         Tables::DERIVED.name(table),
@@ -183,7 +192,7 @@ async fn derive(
             return Ok(misfiled);
         };
         next = last.index + 1;
-        let mut projection = Projection::default();
+        let mut derived = Vec::new();
         // A leaf or record that does not open gives no row; verifying the log says why.
         for (batch, leaf) in page.iter().filter_map(|batch| Some((batch, Leaf::parse(&batch.leaf).ok()?))) {
             let head = leaf.head.claimed();
@@ -207,7 +216,7 @@ async fn derive(
                 problem.until = Some(leaf.time);
             }
             let Some((chain, _)) = filed else { continue };
-            let mut rows = BatchRows::new(head.host);
+            let mut rows = BatchRows::new(head.host, chain.number);
             for (sequence, entry) in (first..=head.tip.sequence).zip(entries) {
                 if let Entry::Present(record) = entry
                     && let Ok(event) =
@@ -216,10 +225,11 @@ async fn derive(
                     rows.add(tenant, sequence, event);
                 }
             }
-            projection.add(rows, chain.number, leaf.time);
+            derived.push(rows);
             tokio::task::yield_now().await;
         }
-        projection.write(tenant.number, snapshot, Tables::DERIVED).await?;
+        let batches = derived.iter().collect();
+        Projection { tenant: tenant.number, tables: Tables::DERIVED, batches }.write(snapshot).await?;
         progress.store(next, Ordering::Relaxed);
     }
 }

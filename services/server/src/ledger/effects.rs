@@ -54,8 +54,10 @@ async fn apply_notice(append: &mut Append<'_>, sequence: u64, notice: Notice) ->
             .await?;
         }
         notice::Kind::HostRevoked(it) => {
-            let revoke =
-                query("UPDATE hosts SET revoked_ms = coalesce(revoked_ms, $2) WHERE tenant = $1 AND id = $3");
+            let revoke = query(
+                "WITH closed AS (UPDATE chains SET revoked = true WHERE tenant = $1 AND host = $3)
+                 UPDATE hosts SET revoked_ms = coalesce(revoked_ms, $2) WHERE tenant = $1 AND id = $3",
+            );
             revoke.bind(id(&it.host)?).execute(&mut **transaction).await?;
         }
         notice::Kind::ForkDeclared(it) => {

@@ -28,13 +28,19 @@ struct Added {
     leaf: Vec<u8>,
     subtrees: Vec<Digest>,
     pack: Vec<u8>,
-    stopped: bool,
+    /// Whether its gateway has stopped. `None` if the row of its chain is up to date already.
+    stopped: Option<bool>,
 }
 
 impl<'a> Append<'a> {
     pub async fn begin(tenant: &'a Tenant) -> Result<Append<'a>> {
+        Append::within(tenant, tenant.begin().await?).await
+    }
+
+    /// Goes on with a transaction that has done what needs no lock.
+    pub async fn within(tenant: &'a Tenant, transaction: Transaction) -> Result<Append<'a>> {
         let published = tenant.signer.newest();
-        let append = Append::even_if_halted(tenant).await?;
+        let append = Append::lock(tenant, transaction).await?;
         if append.state.halted.is_some() {
             return Err(Error::Halted);
         }
@@ -49,7 +55,10 @@ impl<'a> Append<'a> {
     }
 
     pub async fn even_if_halted(tenant: &'a Tenant) -> Result<Append<'a>> {
-        let mut transaction = tenant.begin().await?;
+        Append::lock(tenant, tenant.begin().await?).await
+    }
+
+    async fn lock(tenant: &'a Tenant, mut transaction: Transaction) -> Result<Append<'a>> {
         let mut state = State::lock(tenant, &mut transaction).await?;
         // Leaf times never decrease, whatever this replica's clock does.
         state.time = state.time.max(tenant.now());
@@ -72,6 +81,15 @@ impl<'a> Append<'a> {
 
     /// Adds a head that the caller has checked, moves its chain on, and returns its leaf's index.
     pub fn push(&mut self, head: SignedHead, first_sequence: u64, pack: Vec<u8>, stopped: bool) -> u64 {
+        self.add(head, first_sequence, pack, Some(stopped))
+    }
+
+    /// Like [`Append::push`], for a chain that the caller has moved on.
+    pub fn push_moved(&mut self, head: SignedHead, first_sequence: u64, pack: Vec<u8>) -> u64 {
+        self.add(head, first_sequence, pack, None)
+    }
+
+    fn add(&mut self, head: SignedHead, first_sequence: u64, pack: Vec<u8>, stopped: Option<bool>) -> u64 {
         let (index, leaf) = (self.size(), Leaf { time: self.time(), head }.to_bytes());
         let subtrees = self.state.frontier.push_leaf(leaf_hash(&leaf));
         self.added.push(Added { index, head, first_sequence, leaf, subtrees, pack, stopped });
@@ -97,7 +115,7 @@ impl<'a> Append<'a> {
             .column("kept", |it| records_in(&it.pack))
             .run(&mut transaction, "batches", "")
             .await?;
-        let heads = || added.iter().map(|it| it.head.claimed());
+        let heads = || added.iter().filter(|it| it.stopped.is_some()).map(|it| it.head.claimed());
         sqlx::query(
             "WITH log AS (UPDATE logs SET size = $2, frontier = $3, time_ms = $4 WHERE tenant = $1)
              UPDATE chains SET sequence = new.sequence, link = new.link, stopped = new.stopped, contact_ms = $4
@@ -112,7 +130,7 @@ impl<'a> Append<'a> {
         .bind(heads().map(|head| head.chain.0).collect::<Vec<_>>())
         .bind(heads().map(|head| head.tip.sequence.cast_signed()).collect::<Vec<_>>())
         .bind(heads().map(|head| &head.tip.link[..]).collect::<Vec<_>>())
-        .bind(added.iter().map(|it| it.stopped).collect::<Vec<_>>())
+        .bind(added.iter().filter_map(|it| it.stopped).collect::<Vec<_>>())
         .execute(&mut *transaction)
         .await?;
         let committed = transaction.commit().await;

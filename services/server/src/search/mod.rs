@@ -23,8 +23,8 @@ pub(crate) use forensic::{
     CodeFilter, ForensicAction, ForensicAttempt, ForensicFilter, ForensicSession, Integrity, Wanted,
     forensic_action, forensic_actions, forensic_session, forensic_sessions, open_records,
 };
-pub(crate) use projection::{BatchRows, Projection};
-pub(crate) use rows::Tables;
+pub(crate) use projection::BatchRows;
+pub(crate) use rows::{Projection, Tables};
 pub(crate) use sessions::{Client, SessionView, find_session, list_sessions};
 pub(crate) use stats::{Bucket, Stats, stats};
 pub(crate) use tallies::Tallies;

@@ -3,7 +3,7 @@
 use std::{collections::BTreeMap, mem::take};
 
 use countersign_record::{
-    Checked, Id, Time,
+    Checked, Id,
     schema::{Action, Actor, Authority, Change, Event, Outcome, Session, event::Kind},
 };
 use prost::Message;
@@ -15,9 +15,12 @@ pub(super) const VERSION: i16 = 1;
 /// The width of `attempts.slot`.
 pub(super) const SLOT_MS: i64 = 600_000;
 
-/// Changes to the search tables, gathered so that each kind takes one statement.
+/// What one batch changes in the search tables.
 #[derive(Default)]
-pub(crate) struct Projection {
+pub(crate) struct BatchRows {
+    host: Id,
+    /// The chain's number.
+    chain: i64,
     pub(super) actors: BTreeMap<i64, ActorRow>,
     /// Each is an action with all that differs between attempts cleared.
     pub(super) shapes: BTreeMap<i64, Action>,
@@ -31,19 +34,12 @@ pub(crate) struct Projection {
     pub(super) restarts: Vec<Origin>,
 }
 
-/// The rows of one batch. They are derived before the log is locked, and so before its time is known.
-pub(crate) struct BatchRows {
-    host: Id,
-    rows: Projection,
-}
-
 /// The record that a row derives from.
 #[derive(Clone, Copy)]
 pub(super) struct Origin {
     pub chain: i64,
     pub sequence: i64,
     pub occurred_ms: i64,
-    pub received_ms: i64,
 }
 
 pub(super) struct ActorRow {
@@ -100,45 +96,36 @@ fn id(checked: &[u8]) -> Id {
     Id::from_slice(checked).unwrap_or_default()
 }
 
-impl Projection {
-    /// A chain's batches come in order. `chain` is its number.
-    pub fn add(&mut self, BatchRows { mut rows, .. }: BatchRows, chain: i64, received: Time) {
-        let origins = (rows.attempts.iter_mut().map(|it| &mut it.origin))
-            .chain(rows.sessions.iter_mut().map(|(origin, ..)| origin))
-            .chain(rows.decisions.iter_mut().map(|it| &mut it.origin))
-            .chain(rows.ended_sessions.iter_mut().map(|(origin, _)| origin))
-            .chain(&mut rows.restarts);
-        origins.for_each(|origin| (origin.chain, origin.received_ms) = (chain, received.ms()));
-        self.actors.extend(rows.actors);
-        self.shapes.extend(rows.shapes);
-        self.attempts.extend(rows.attempts);
-        self.superseded.extend(rows.superseded.into_iter().map(|start| Start { chain, ..start }));
-        self.sessions.extend(rows.sessions);
-        self.decisions.extend(rows.decisions);
-        self.ended_sessions.extend(rows.ended_sessions);
-        self.restarts.extend(rows.restarts);
-    }
-}
-
 impl BatchRows {
-    pub fn new(host: Id) -> BatchRows {
-        BatchRows { host, rows: Projection::default() }
+    pub fn new(host: Id, chain: i64) -> BatchRows {
+        BatchRows { host, chain, ..BatchRows::default() }
+    }
+
+    /// For the first batch of a fork, whose chain had no number when the batch was opened.
+    pub fn move_to(&mut self, chain: i64) {
+        let origins = (self.attempts.iter_mut().map(|it| &mut it.origin))
+            .chain(self.sessions.iter_mut().map(|(origin, ..)| origin))
+            .chain(self.decisions.iter_mut().map(|it| &mut it.origin))
+            .chain(self.ended_sessions.iter_mut().map(|(origin, _)| origin))
+            .chain(&mut self.restarts);
+        origins.for_each(|origin| origin.chain = chain);
+        self.superseded.iter_mut().for_each(|start| start.chain = chain);
     }
 
     /// Events come in order.
     pub fn add(&mut self, tenant: &Tenant, sequence: u64, event: Checked<Event>) {
         let Event { occurred_at_ms: occurred_ms, kind } = event.into_inner();
-        let origin = Origin { chain: 0, sequence: sequence.cast_signed(), occurred_ms, received_ms: 0 };
+        let origin = Origin { chain: self.chain, sequence: sequence.cast_signed(), occurred_ms };
         match kind {
             Some(Kind::SessionStarted(session)) => {
                 let actor = self.actor(tenant, actor_of(&session));
-                self.rows.sessions.push((origin, actor, session));
+                self.sessions.push((origin, actor, session));
             }
-            Some(Kind::SessionEnded(session)) => self.rows.ended_sessions.push((origin, id(&session.id))),
+            Some(Kind::SessionEnded(session)) => self.ended_sessions.push((origin, id(&session.id))),
             Some(Kind::ActionStarted(it)) => {
                 if let (Some(actor), Some(authority), Some(action)) = (it.actor, it.authority, it.action) {
                     let row = self.attempt(tenant, origin, actor, authority, action);
-                    self.rows.attempts.push(row);
+                    self.attempts.push(row);
                 }
             }
             Some(Kind::ActionFinished(it)) => {
@@ -152,13 +139,13 @@ impl BatchRows {
                 }
             }
             Some(Kind::Lifecycle(it)) if matches!(it.change(), Change::Started | Change::Stopped) => {
-                self.rows.restarts.push(origin)
+                self.restarts.push(origin)
             }
             Some(Kind::Authorization(it)) => {
                 if let (Some(actor), Some(authority)) = (it.actor, it.authority) {
                     let actions = it.scopes.iter().map(|it| it.action.as_str()).collect::<Vec<_>>().join(" ");
                     let (session, actor) = (id(&actor.session_id), self.actor(tenant, actor));
-                    self.rows.decisions.push(DecisionRow { origin, actor, session, authority, actions });
+                    self.decisions.push(DecisionRow { origin, actor, session, authority, actions });
                 }
             }
             Some(Kind::Lifecycle(_)) | None => {}
@@ -166,7 +153,7 @@ impl BatchRows {
     }
 
     fn finish(&mut self, mut row: AttemptRow, started: Option<u64>, mut result: Outcome) {
-        let attempts = &mut self.rows.attempts;
+        let attempts = &mut self.attempts;
         if let Some(started) = started.map(u64::cast_signed).filter(|started| *started < row.origin.sequence)
         {
             row.start.sequence = started;
@@ -174,7 +161,7 @@ impl BatchRows {
                 Ok(at) if attempts[at].result.is_none() && attempts[at].start == row.start => {
                     _ = attempts.remove(at)
                 }
-                _ => self.rows.superseded.push(row.start),
+                _ => self.superseded.push(row.start),
             }
         }
         row.category = take(&mut result.category) as i16;
@@ -222,7 +209,7 @@ impl BatchRows {
         let host = self.host;
         let lasting = Actor { session_id: host.to_vec(), pid: 0, parent_pid: None, ..actor };
         let id = key(tenant, "actor", &lasting.encode_to_vec());
-        self.rows.actors.entry(id).or_insert_with(|| ActorRow {
+        self.actors.entry(id).or_insert_with(|| ActorRow {
             host,
             account: lasting.local_account,
             program: lasting.program,
@@ -247,7 +234,7 @@ impl BatchRows {
             ..action
         };
         let id = key(tenant, "shape", &shape.encode_to_vec());
-        self.rows.shapes.entry(id).or_insert(shape);
+        self.shapes.entry(id).or_insert(shape);
         id
     }
 }

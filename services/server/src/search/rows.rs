@@ -1,11 +1,13 @@
-//! Writes a [`Projection`]. The result is the same however the records were grouped.
+//! Writes the rows of many batches, in one statement for each kind. The result is the same however the records were grouped.
+
+use std::collections::BTreeMap;
 
 use countersign_record::{Id, schema::Category};
 use sqlx::AssertSqlSafe;
 
 use super::{
     Tallies,
-    projection::{Projection, SLOT_MS, VERSION},
+    projection::{BatchRows, SLOT_MS, VERSION},
 };
 use crate::{
     database::{Insert, Transaction},
@@ -29,38 +31,77 @@ fn column<R, T>(rows: &[R], value: impl Fn(&R) -> T) -> Vec<T> {
     rows.iter().map(value).collect()
 }
 
-impl Projection {
+/// Batches whose rows go to one tenant's tables. A chain's come in order.
+pub(crate) struct Projection<'a> {
+    pub tenant: i32,
+    pub tables: Tables,
+    pub batches: Vec<&'a BatchRows>,
+}
+
+impl<'a> Projection<'a> {
     /// Returns how that changes the counts of attempts.
-    pub async fn write(&self, tenant: i32, transaction: &mut Transaction, tables: Tables) -> Result<Tallies> {
-        self.write_dictionary(tenant, transaction, tables).await?;
-        self.write_decisions(tenant, transaction, &tables.name("decisions")).await?;
-        self.write_sessions(tenant, transaction, &tables.name("sessions")).await?;
-        self.write_attempts(tenant, transaction, &tables.name("attempts")).await
+    pub async fn write(&self, transaction: &mut Transaction) -> Result<Tallies> {
+        // A row that someone planted must not stop ingestion; the audit finds it.
+        self.insert(transaction, "ON CONFLICT DO NOTHING").await?;
+        self.settle(transaction).await
     }
 
-    async fn write_decisions(&self, tenant: i32, transaction: &mut Transaction, table: &str) -> Result<()> {
-        Insert::new(tenant, &self.decisions)
+    /// The half of [`Projection::write`] that needs no lock. It fails if a row is there already.
+    pub async fn insert_new(&self, transaction: &mut Transaction) -> Result<()> {
+        self.insert(transaction, "").await
+    }
+
+    /// The other half, which touches what deletions do.
+    pub async fn settle(&self, transaction: &mut Transaction) -> Result<Tallies> {
+        self.fill_dictionaries(transaction).await?;
+        self.end_sessions(transaction).await?;
+        self.end_attempts(transaction).await
+    }
+
+    async fn insert(&self, transaction: &mut Transaction, tail: &'static str) -> Result<()> {
+        self.insert_decisions(transaction, tail).await?;
+        self.insert_sessions(transaction, tail).await?;
+        self.insert_attempts(transaction, tail).await
+    }
+
+    fn all<T>(&self, part: fn(&'a BatchRows) -> &'a Vec<T>) -> Vec<&'a T> {
+        self.batches.iter().copied().flat_map(part).collect()
+    }
+
+    async fn insert_decisions(&self, transaction: &mut Transaction, tail: &'static str) -> Result<()> {
+        Insert::new(self.tenant, &self.all(|it| &it.decisions))
             .column("chain", |it| it.origin.chain)
             .column("sequence", |it| it.origin.sequence)
             .column("occurred_ms", |it| it.origin.occurred_ms)
-            .column("received_ms", |it| it.origin.received_ms)
             .column("actor", |it| it.actor)
             .column("session", |it| it.session.0)
             .column("projection", |_| VERSION)
             .column("mode", |it| it.authority.mode)
             .column("decision", |it| it.authority.decision)
             .column("actions", |it| it.actions.as_str())
-            .run(transaction, table, "ON CONFLICT DO NOTHING")
+            .run(transaction, &self.tables.name("decisions"), tail)
             .await
     }
 
-    async fn write_dictionary(
-        &self,
-        tenant: i32,
-        transaction: &mut Transaction,
-        tables: Tables,
-    ) -> Result<()> {
-        Insert::new(tenant, &Vec::from_iter(&self.actors))
+    async fn fill_dictionaries(&self, transaction: &mut Transaction) -> Result<()> {
+        let Projection { tenant, tables, .. } = *self;
+        let actors: BTreeMap<_, _> = self.batches.iter().flat_map(|it| &it.actors).collect();
+        let shapes: BTreeMap<_, _> = self.batches.iter().flat_map(|it| &it.shapes).collect();
+        // Nearly all are there, and asking by id costs a fraction of offering them whole.
+        let lacking = |table, ids| {
+            let table = tables.name(table);
+            format!(
+                "ARRAY(SELECT e FROM unnest({ids}) e WHERE NOT EXISTS (SELECT FROM {table} WHERE tenant = $1 AND id = e OFFSET 0))"
+            )
+        };
+        let sql = format!("SELECT {}, {}", lacking("actors", "$2"), lacking("shapes", "$3"));
+        let (new_actors, new_shapes) = sqlx::query_as::<_, (Vec<i64>, Vec<i64>)>(AssertSqlSafe(sql))
+            .bind(tenant)
+            .bind(Vec::from_iter(actors.keys().copied()))
+            .bind(Vec::from_iter(shapes.keys().copied()))
+            .fetch_one(&mut **transaction)
+            .await?;
+        Insert::new(tenant, &Vec::from_iter(new_actors.iter().filter_map(|id| Some((id, *actors.get(id)?)))))
             .column("id", |(id, _)| **id)
             .column("host", |(_, it)| it.host.0)
             .column("account", |(_, it)| it.account.as_str())
@@ -70,7 +111,7 @@ impl Projection {
             .column("signer_key", |(_, it)| it.signer_key)
             .run(transaction, &tables.name("actors"), "ON CONFLICT DO NOTHING")
             .await?;
-        Insert::new(tenant, &Vec::from_iter(&self.shapes))
+        Insert::new(tenant, &Vec::from_iter(new_shapes.iter().filter_map(|id| Some((id, *shapes.get(id)?)))))
             .column("id", |(id, _)| **id)
             .column("name", |(_, it)| it.name.as_str())
             .column("summary", |(_, it)| it.summary.as_str())
@@ -88,18 +129,12 @@ impl Projection {
             .await
     }
 
-    async fn write_attempts(
-        &self,
-        tenant: i32,
-        transaction: &mut Transaction,
-        table: &str,
-    ) -> Result<Tallies> {
-        Insert::new(tenant, &self.attempts)
+    async fn insert_attempts(&self, transaction: &mut Transaction, tail: &'static str) -> Result<()> {
+        Insert::new(self.tenant, &self.all(|it| &it.attempts))
             .column("chain", |it| it.origin.chain)
             .column("first_sequence", |it| it.start.sequence)
             .column("sequence", |it| it.origin.sequence)
             .column("occurred_ms", |it| it.origin.occurred_ms)
-            .column("received_ms", |it| it.origin.received_ms)
             .column("actor", |it| it.start.actor)
             .column("shape", |it| it.start.shape)
             .column("session", |it| it.session.0)
@@ -117,13 +152,18 @@ impl Projection {
             .column("request_id", |it| it.request_id.as_deref())
             .column("ssh_host_key", |it| it.ssh_host_key.as_deref())
             .column("result", |it| it.result.as_deref())
-            // A row that someone planted must not stop ingestion; the audit finds it.
-            .run(transaction, table, "ON CONFLICT DO NOTHING")
-            .await?;
-        let mut tallies = Tallies::default();
-        self.attempts.iter().for_each(|it| tallies.keep(it.origin.occurred_ms, it.effect, it.category, 1));
+            .run(transaction, &self.tables.name("attempts"), tail)
+            .await
+    }
+
+    async fn end_attempts(&self, transaction: &mut Transaction) -> Result<Tallies> {
+        let (tenant, table, mut tallies) = (self.tenant, self.tables.name("attempts"), Tallies::default());
+        let (superseded, restarts) = (self.all(|it| &it.superseded), self.all(|it| &it.restarts));
+        for attempt in self.all(|it| &it.attempts) {
+            tallies.keep(attempt.origin.occurred_ms, attempt.effect, attempt.category, 1);
+        }
         // The planner takes a list under an unknown limit for one row, and so always starts from the list.
-        if !self.superseded.is_empty() {
+        if !superseded.is_empty() {
             let removed = sqlx::query_as(AssertSqlSafe(format!(
                 "DELETE FROM {table} a USING (
                      SELECT * FROM unnest($2, $3, $4, $5, $6) AS s (chain, sequence, call, shape, actor) LIMIT cardinality($2)
@@ -132,16 +172,16 @@ impl Projection {
                  RETURNING occurred_ms, effect, category"
             )))
             .bind(tenant)
-            .bind(column(&self.superseded, |it| it.chain))
-            .bind(column(&self.superseded, |it| it.sequence))
-            .bind(column(&self.superseded, |it| it.call.0))
-            .bind(column(&self.superseded, |it| it.shape))
-            .bind(column(&self.superseded, |it| it.actor));
+            .bind(column(&superseded, |it| it.chain))
+            .bind(column(&superseded, |it| it.sequence))
+            .bind(column(&superseded, |it| it.call.0))
+            .bind(column(&superseded, |it| it.shape))
+            .bind(column(&superseded, |it| it.actor));
             for (occurred_ms, effect, category) in removed.fetch_all(&mut **transaction).await? {
                 tallies.keep(occurred_ms, effect, category, -1);
             }
         }
-        if !self.restarts.is_empty() {
+        if !restarts.is_empty() {
             let interrupted = sqlx::query_as(AssertSqlSafe(format!(
                 "UPDATE {table} a SET category = $4, uncertain = true
                  FROM (SELECT * FROM unnest($2, $3) AS r (chain, sequence) LIMIT cardinality($2)) r
@@ -149,8 +189,8 @@ impl Projection {
                  RETURNING occurred_ms, effect"
             )))
             .bind(tenant)
-            .bind(column(&self.restarts, |it| it.chain))
-            .bind(column(&self.restarts, |it| it.sequence))
+            .bind(column(&restarts, |it| it.chain))
+            .bind(column(&restarts, |it| it.sequence))
             .bind(Category::Interrupted as i16);
             for (occurred_ms, effect) in interrupted.fetch_all(&mut **transaction).await? {
                 tallies.keep(occurred_ms, effect, Category::Unspecified as i16, -1);
@@ -160,22 +200,26 @@ impl Projection {
         Ok(tallies)
     }
 
-    async fn write_sessions(&self, tenant: i32, transaction: &mut Transaction, table: &str) -> Result<()> {
-        Insert::new(tenant, &self.sessions)
+    async fn insert_sessions(&self, transaction: &mut Transaction, tail: &'static str) -> Result<()> {
+        Insert::new(self.tenant, &self.all(|it| &it.sessions))
             .column("chain", |(origin, ..)| origin.chain)
             .column("sequence", |(origin, ..)| origin.sequence)
             .column("occurred_ms", |(origin, ..)| origin.occurred_ms)
-            .column("received_ms", |(origin, ..)| origin.received_ms)
             .column("actor", |(_, actor, _)| *actor)
             .column("id", |(.., it)| Id::from_slice(&it.id).unwrap_or_default().0)
             .column("projection", |_| VERSION)
             .column("transport", |(.., it)| it.transport)
             .column("client_name", |(.., it)| it.client_name.as_deref())
             .column("client_version", |(.., it)| it.client_version.as_deref())
-            .run(transaction, table, "ON CONFLICT DO NOTHING")
-            .await?;
-        let own_ends = self.ended_sessions.iter().map(|(origin, id)| (origin, Some(id.0)));
-        let ends: Vec<_> = own_ends.chain(self.restarts.iter().map(|origin| (origin, None))).collect();
+            .run(transaction, &self.tables.name("sessions"), tail)
+            .await
+    }
+
+    async fn end_sessions(&self, transaction: &mut Transaction) -> Result<()> {
+        let (tenant, table) = (self.tenant, self.tables.name("sessions"));
+        let own_ends = self.all(|it| &it.ended_sessions).into_iter().map(|(origin, id)| (origin, Some(id.0)));
+        let restarts = self.all(|it| &it.restarts).into_iter().map(|origin| (origin, None));
+        let ends: Vec<_> = own_ends.chain(restarts).collect();
         if ends.is_empty() {
             return Ok(());
         }

@@ -1,0 +1,117 @@
+//! Commits many hosts' batches in one transaction.
+//!
+//! Most of the work is inserting search rows. That is done before the log is locked, in the hope that
+//! every batch follows its chain, so one group's rows go in while another commits. If the hope fails,
+//! the transaction is rolled back and each batch is judged by itself.
+
+use std::sync::Arc;
+
+use futures::{StreamExt, stream};
+use tokio::sync::{mpsc, oneshot};
+
+use super::{batch::Opened, commit};
+use crate::{
+    database::Planning,
+    error::{Error, Result},
+    log::Append,
+    search::{Projection, Tables},
+    tenant::Tenant,
+};
+
+/// Streams wait for a place, and their gateways for them.
+pub(crate) const QUEUE: usize = 1024;
+/// A group holds the log's lock, for which checkpoints and service records wait.
+const GROUP_BYTES: usize = 2 << 20;
+const GROUP_BATCHES: usize = 400;
+const GROUPS_AT_ONCE: usize = 2;
+
+pub(crate) struct Submission {
+    batch: Opened,
+    /// Dropped if the group fails, since nobody can then say whether it was committed.
+    answer: oneshot::Sender<Result<u64>>,
+}
+
+pub(super) async fn join(tenant: &Tenant, batch: Opened) -> Result<u64> {
+    let (answer, answered) = oneshot::channel();
+    _ = tenant.submissions.send(Submission { batch, answer }).await;
+    answered.await.unwrap_or(Err(Error::Busy("the batch may not have been stored")))
+}
+
+/// Whatever arrives while others commit makes the next group, so a lone batch waits for nothing.
+pub(crate) async fn commit_groups(tenant: Arc<Tenant>, submitted: mpsc::Receiver<Submission>) {
+    let groups = stream::unfold(submitted, |mut it| async { Some((gather(&mut it).await?, it)) });
+    groups.for_each_concurrent(GROUPS_AT_ONCE, |group| commit_and_answer(&tenant, group)).await;
+}
+
+async fn gather(submitted: &mut mpsc::Receiver<Submission>) -> Option<Vec<Submission>> {
+    let first = submitted.recv().await?;
+    let mut bytes = first.batch.pack.len();
+    let mut group = vec![first];
+    while bytes < GROUP_BYTES
+        && group.len() < GROUP_BATCHES
+        && let Ok(next) = submitted.try_recv()
+    {
+        bytes += next.batch.pack.len();
+        group.push(next);
+    }
+    Some(group)
+}
+
+async fn commit_and_answer(tenant: &Tenant, group: Vec<Submission>) {
+    let (batches, answers): (_, Vec<_>) = group.into_iter().map(|it| (it.batch, it.answer)).unzip();
+    match commit_group(tenant, batches).await {
+        Ok(leaves) => answers.into_iter().zip(leaves).for_each(|(answer, leaf)| _ = answer.send(leaf)),
+        Err(error) => tracing::warn!(tenant = %tenant.id, "cannot commit batches: {error}"),
+    }
+}
+
+async fn commit_group(tenant: &Tenant, batches: Vec<Opened>) -> Result<Vec<Result<u64>>> {
+    let Some(mut append) = take_all(tenant, &batches).await? else {
+        let mut append = Append::begin(tenant).await?;
+        let leaves = commit::take_each(&mut append, batches).await?;
+        return append.commit().await.map(|()| leaves);
+    };
+    let push = |it: Opened| Ok(append.push_moved(it.head, it.from.sequence + 1, it.pack));
+    let leaves = batches.into_iter().map(push).collect();
+    append.commit().await.map(|()| leaves)
+}
+
+/// All but the leaves. `None` if some batch cannot be taken as it is.
+async fn take_all<'a>(tenant: &'a Tenant, batches: &[Opened]) -> Result<Option<Append<'a>>> {
+    let rows = batches.iter().map(|it| &it.rows).collect();
+    let projection = Projection { tenant: tenant.number, tables: Tables::LIVE, batches: rows };
+    let mut transaction = tenant.begin().await?;
+    Planning::ByKey.apply(&mut transaction).await?;
+    if projection.insert_new(&mut transaction).await.is_err() {
+        return Ok(None);
+    }
+    let mut append = Append::within(tenant, transaction).await?;
+    if !move_chains(&mut append, batches).await? {
+        return Ok(None);
+    }
+    let tallies = projection.settle(&mut append.transaction).await?;
+    tallies.write(tenant.number, &mut append.transaction).await?;
+    Ok(Some(append))
+}
+
+/// False unless each batch has a chain to itself, which stands where the batch begins and is open.
+async fn move_chains(append: &mut Append<'_>, batches: &[Opened]) -> Result<bool> {
+    let heads = || batches.iter().map(|it| it.head.claimed());
+    let moved = sqlx::query(
+        "UPDATE chains SET sequence = new.sequence, link = new.link, stopped = new.stopped, contact_ms = $2
+         FROM (SELECT * FROM unnest($3, $4, $5, $6, $7) AS new (id, old_link, sequence, link, stopped)
+               LIMIT cardinality($3)) AS new
+         WHERE chains.tenant = $1 AND chains.id = new.id AND chains.link = new.old_link AND NOT chains.revoked
+           AND NOT (SELECT suspended FROM tenants WHERE number = $1)",
+    )
+    .bind(append.tenant.number)
+    .bind(append.time().ms())
+    .bind(heads().map(|head| head.chain.0).collect::<Vec<_>>())
+    .bind(batches.iter().map(|it| &it.after.link[..]).collect::<Vec<_>>())
+    .bind(heads().map(|head| head.tip.sequence.cast_signed()).collect::<Vec<_>>())
+    .bind(heads().map(|head| &head.tip.link[..]).collect::<Vec<_>>())
+    .bind(batches.iter().map(|it| it.ends_with_stop).collect::<Vec<_>>())
+    .execute(&mut *append.transaction)
+    .await?;
+    Ok(moved.rows_affected() == batches.len() as u64)
+}
