@@ -1,10 +1,13 @@
 -- Times are milliseconds since 1970, as they are in the signed bytes.
 -- There are no foreign keys: rows are written under one lock per tenant, and checked by verification.
 
-CREATE TABLE authority (
+-- The keys that can be rotated. The mirror has a copy.
+CREATE TABLE keyring (
     only_row    boolean PRIMARY KEY DEFAULT true CHECK (only_row),
-    certificate bytea NOT NULL,
-    wrapped_key bytea NOT NULL
+    deployment  uuid NOT NULL,
+    serial      bigint NOT NULL,
+    wrapped_key text NOT NULL,
+    contents    bytea NOT NULL
 );
 
 CREATE TABLE tenants (
@@ -30,6 +33,8 @@ CREATE TABLE logs (
     -- Set when someone holds a checkpoint that this log lacks, to the furthest such checkpoint.
     halted_generation   integer,
     halted_size         bigint,
+    -- The newest that the service chain has declared.
+    sealing_key         integer NOT NULL DEFAULT 1,
     mirrored_sequence   bigint NOT NULL DEFAULT 0,
     verified_size       bigint NOT NULL DEFAULT 0,
     verified_all_ms     bigint NOT NULL,
@@ -250,7 +255,7 @@ CREATE UNLOGGED TABLE petitions (
     asked_ms   bigint NOT NULL,
     expires_ms bigint NOT NULL,
     decided    boolean NOT NULL DEFAULT false,
-    -- Under the root key: the petition, until its signed verdict replaces it.
+    -- Under a wrapping key: the petition, until its signed verdict replaces it.
     wrapped    bytea NOT NULL,
     PRIMARY KEY (tenant, id)
 );
@@ -561,7 +566,8 @@ BEGIN
     END LOOP;
 END $$;
 
-GRANT SELECT, INSERT ON authority, tenants TO countersign_service;
+GRANT SELECT, INSERT ON keyring, tenants TO countersign_service;
+GRANT UPDATE (serial, wrapped_key, contents) ON keyring TO countersign_service;
 GRANT UPDATE (suspended) ON tenants TO countersign_service;
 GRANT UPDATE ON people TO countersign_service;
 GRANT UPDATE, DELETE ON accounts, providers, group_roles, tokens TO countersign_service;

@@ -3,7 +3,11 @@
 //! One HPKE encapsulation serves for a minute at most. Each record has a key of its own, exported
 //! from it under a fresh nonce, so a record opens alone and a resumed snapshot reuses no key.
 
-use std::{collections::HashMap, time::Duration};
+use std::{
+    collections::HashMap,
+    sync::{Arc, PoisonError, RwLock},
+    time::Duration,
+};
 
 use aes_gcm::{
     Aes256Gcm, KeyInit, Nonce,
@@ -71,6 +75,34 @@ impl OpeningKey {
     }
 }
 
+/// A tenant's opening keys. Clones share them, so that a rotation reaches every [`Opener`].
+#[derive(Clone)]
+pub struct OpeningKeys(Arc<RwLock<Vec<OpeningKey>>>);
+
+impl OpeningKeys {
+    /// An id keeps the key that it had first.
+    pub fn add(&self, key: OpeningKey) {
+        let mut keys = self.0.write().unwrap_or_else(PoisonError::into_inner);
+        if keys.iter().all(|held| held.sealing.id != key.sealing.id) {
+            keys.push(key);
+        }
+    }
+
+    pub fn sealing_key(&self, id: u32) -> Option<SealingKey> {
+        self.find(id).map(|key| key.sealing)
+    }
+
+    fn find(&self, id: u32) -> Option<OpeningKey> {
+        self.0.read().unwrap_or_else(PoisonError::into_inner).iter().find(|key| key.sealing.id == id).cloned()
+    }
+}
+
+impl From<Vec<OpeningKey>> for OpeningKeys {
+    fn from(keys: Vec<OpeningKey>) -> OpeningKeys {
+        OpeningKeys(Arc::new(RwLock::new(keys)))
+    }
+}
+
 /// One encapsulation. Dropping it wipes the only secret that could open what it sealed.
 pub struct Sealer {
     key_id: u32,
@@ -117,15 +149,15 @@ pub enum OpenError {
 
 /// Opens records, and remembers recent encapsulations so that a backlog costs few key agreements.
 pub struct Opener {
-    keys: Vec<OpeningKey>,
+    keys: OpeningKeys,
     recent: HashMap<(u32, [u8; 32]), AeadCtxR<ExportOnlyAead, HkdfSha256, Kem>>,
 }
 
 impl Opener {
     const REMEMBERED: usize = 2;
 
-    pub fn new(keys: Vec<OpeningKey>) -> Opener {
-        Opener { keys, recent: HashMap::new() }
+    pub fn new(keys: impl Into<OpeningKeys>) -> Opener {
+        Opener { keys: keys.into(), recent: HashMap::new() }
     }
 
     pub fn open<M: Schema>(&mut self, place: Place, record: &[u8]) -> Result<Checked<M>, OpenError> {
@@ -137,8 +169,7 @@ impl Opener {
         let sealed = Sealed::parse(record).map_err(|_| OpenError::NotSealed)?;
         let name = (sealed.key_id, sealed.encapsulation);
         if !self.recent.contains_key(&name) {
-            let key = self.keys.iter().find(|key| key.sealing.id == sealed.key_id);
-            let secret = &key.ok_or(OpenError::KeyUnavailable)?.secret;
+            let secret = &self.keys.find(sealed.key_id).ok_or(OpenError::KeyUnavailable)?.secret;
             let context = Deserializable::from_bytes(&sealed.encapsulation)
                 .and_then(|encapsulation| hpke::setup_receiver(&OpModeR::Base, secret, &encapsulation, INFO))
                 .map_err(|_| OpenError::NotSealed)?;

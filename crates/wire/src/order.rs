@@ -5,7 +5,7 @@ use countersign_record::Id;
 use ed25519_dalek::{Signature, Signer};
 use prost::Message;
 
-use crate::rpc::{BlockList, Signed, Verdict};
+use crate::rpc::{BlockList, Keys, Signed, Verdict};
 
 pub trait Order: Message + Default {
     const DOMAIN: &[u8];
@@ -25,6 +25,10 @@ pub trait Order: Message + Default {
 
 impl Order for BlockList {
     const DOMAIN: &[u8] = b"countersign/v1/blocks\0";
+}
+
+impl Order for Keys {
+    const DOMAIN: &[u8] = b"countersign/v1/keys\0";
 }
 
 impl Order for Verdict {

@@ -1,4 +1,4 @@
-//! TLS 1.3 under one pinned certificate authority.
+//! TLS 1.3 under a pinned certificate authority, or one that it has named as its successor.
 
 use std::{sync::Arc, time::Duration};
 
@@ -100,10 +100,13 @@ pub fn client(pin: Digest, identity: Option<(Vec<u8>, &SigningKey)>) -> Result<C
 }
 
 /// The server's side. A client certificate is optional, but one that is shown must be valid now.
+///
+/// `lineage` leads from earlier authorities to this one, for gateways that still pin one of those.
 pub fn server(
-    authority: Vec<u8>,
     certificate: Vec<u8>,
     key: &SigningKey,
+    authority: Vec<u8>,
+    lineage: Vec<Vec<u8>>,
     clock: Clock,
 ) -> Result<ServerConfig, Error> {
     let provider = Arc::new(provider());
@@ -115,7 +118,7 @@ pub fn server(
         .with_protocol_versions(&[&TLS13])?
         .with_client_cert_verifier(clients)
         .with_single_cert(
-            vec![certificate.into(), authority.into()],
+            [certificate, authority].into_iter().chain(lineage).map(Into::into).collect(),
             PrivateKeyDer::Pkcs8(private_key(key)),
         )?;
     config.alpn_protocols = vec![b"h2".to_vec()];
@@ -154,7 +157,7 @@ impl ServerCertVerifier for Pinned {
         &self,
         end_entity: &CertificateDer<'_>,
         intermediates: &[CertificateDer<'_>],
-        name: &ServerName<'_>,
+        _asked_for: &ServerName<'_>,
         _ocsp: &[u8],
         _now: UnixTime,
     ) -> Result<ServerCertVerified, Error> {
@@ -171,11 +174,12 @@ impl ServerCertVerifier for Pinned {
         verify_server_cert_signed_by_trust_anchor(
             &certificate,
             &roots(authority)?,
-            &[],
+            intermediates,
             issued,
             algorithms.all,
         )?;
-        verify_server_name(&certificate, name).map(|()| ServerCertVerified::assertion())
+        let name = ServerName::try_from(SERVER_NAME).map_err(|_| CertificateError::NotValidForName)?;
+        verify_server_name(&certificate, &name).map(|()| ServerCertVerified::assertion())
     }
 
     fn verify_tls12_signature(

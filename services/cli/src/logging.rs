@@ -1,4 +1,4 @@
-//! Logs go to stderr, at the level that `COUNTERSIGN_LOG` names.
+//! Logs go to stderr, at the level that `COUNTERSIGN_LOG` names, in the form that `COUNTERSIGN_LOG_FORMAT` does.
 
 use tracing::level_filters::LevelFilter;
 use tracing_subscriber::{filter::Targets, fmt, prelude::*};
@@ -14,6 +14,11 @@ pub fn install() -> Outcome {
     };
     // Libraries log whole messages, URLs and rows, some even as warnings, so only our crates are heard.
     let ours = Targets::new().with_target("countersign", level);
-    fmt().with_writer(std::io::stderr).with_target(false).with_max_level(level).finish().with(ours).init();
+    let lines = fmt().with_writer(std::io::stderr).with_target(false).with_max_level(level);
+    match std::env::var("COUNTERSIGN_LOG_FORMAT").unwrap_or_default().trim().to_lowercase().as_str() {
+        "" | "text" => lines.finish().with(ours).init(),
+        "json" => lines.json().flatten_event(true).finish().with(ours).init(),
+        _ => return Err(Failure::usage("set COUNTERSIGN_LOG_FORMAT to text or json")),
+    }
     Ok(())
 }

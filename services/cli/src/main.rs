@@ -9,6 +9,7 @@ mod progress;
 mod remote;
 mod server;
 mod signals;
+mod telemetry;
 mod verify;
 mod witness;
 mod workstation;
@@ -19,6 +20,7 @@ use std::{
 };
 
 use clap::{CommandFactory, Parser, Subcommand};
+use telemetry::{Daemon, Telemetry};
 
 /// Records what AI agents do to outside systems: the action, never the conversation.
 #[derive(Parser)]
@@ -52,6 +54,15 @@ enum Command {
 }
 
 impl Command {
+    fn daemon(&self) -> Option<Daemon> {
+        use workstation::Command::{Gateway, Run};
+        match self {
+            Command::Server(server::Command::Server(_)) => Some(Daemon::Server),
+            Command::Workstation(Gateway(_) | Run(_)) => Some(Daemon::Gateway),
+            _ => None,
+        }
+    }
+
     async fn run(self) -> exit::Outcome {
         match self {
             Command::Demo(command) => command.run().await,
@@ -84,6 +95,7 @@ fn start(command: Command) -> exit::Outcome {
     logging::install()?;
     // This fails only if a provider is installed already.
     countersign_wire::tls::provider().install_default().ok();
+    let _telemetry = command.daemon().map(Telemetry::install).transpose()?;
     let runtime = tokio::runtime::Runtime::new()?;
     let outcome = runtime.block_on(command.run());
     // A thread that is reading stdin would hold up an orderly shutdown for ever.

@@ -29,6 +29,7 @@ pub fn enroll(home: &Home, server: String) {
         is_ephemeral: false,
         digest_key: DigestKey::from_bytes([2; 32]),
         pin: [3; 32],
+        authority: 1,
         log: Log::new("example.com/acme", key.verifying_key()).unwrap(),
         sealing_key: opening_key().sealing_key(),
         signing_key: key.clone(),

@@ -22,6 +22,8 @@ pub enum Error {
          database was restored, an administrator runs `countersign generation start`; see docs/runbook.md"
     )]
     Halted,
+    #[error("this server is stopping; try again, and another will answer")]
+    Draining,
     #[error("the stored {0} is damaged; run a verification, and see docs/runbook.md")]
     Damaged(&'static str),
     #[error("the database is unavailable ({0}); try again shortly")]

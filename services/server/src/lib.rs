@@ -19,13 +19,15 @@ mod response;
 mod retention;
 mod search;
 mod server;
+mod telemetry;
 mod tenant;
 mod tenants;
 
 pub use access::{ProviderListing, Role};
 pub use config::{Config, ConfigError};
-pub use database::migrate;
+pub use database::{distribute, migrate};
 pub use error::Error;
+pub use keys::KeyListing;
 pub use retention::PolicyTerms;
 pub use server::{Deployment, Server};
 pub use tenants::TenantListing;

@@ -7,21 +7,22 @@ use countersign_record::{Id, schema::Provider};
 use tokio::net::TcpListener;
 
 use crate::{
-    Config, ProviderListing, Role, TenantListing, access, api,
-    database::{Database, Isolation},
+    Config, KeyListing, ProviderListing, Role, TenantListing, access, api,
+    database::Database,
     delivery,
     error::{Error, Result},
     ingest,
-    keys::{Authority, RootKey, StoredAuthority},
+    keys::{self, Keys, RootKey},
     ledger::Mirror,
     log,
     retention::{self, PolicyTerms},
+    telemetry,
     tenant::Shared,
     tenants::Tenants,
 };
 
 /// How long requests under way may take to finish.
-const DRAIN: Duration = Duration::from_secs(5);
+const LAST_REQUESTS: Duration = Duration::from_secs(5);
 
 /// The database, keys and mirror that a configuration names: all that administration needs.
 pub struct Deployment {
@@ -36,7 +37,7 @@ pub struct Server {
 
 impl Deployment {
     pub async fn open(config: Config, clock: Clock) -> Result<Deployment> {
-        Deployment::connect(config, clock, false).await
+        Deployment::assemble(open_storage(config, clock).await?, false).await
     }
 
     /// Asked again, it finishes a tenant whose creation was cut short before its policy.
@@ -95,11 +96,28 @@ impl Deployment {
         access::map_group(&*self.tenants.named(tenant).await?, access::SERVER, group, roles).await.map(drop)
     }
 
+    pub async fn keys(&self) -> Result<KeyListing> {
+        keys::describe(&self.tenants).await
+    }
+
+    /// To the first key of `root_key_file`, or the newest version of the key in Vault.
+    pub async fn rotate_root_key(&self) -> Result<()> {
+        keys::rotate_root(&self.tenants.shared).await
+    }
+
+    pub async fn rotate_authority(&self) -> Result<()> {
+        keys::rotate_authority(&self.tenants.shared).await
+    }
+
+    pub async fn rotate_sealing_key(&self, tenant: &str) -> Result<()> {
+        keys::rotate_sealing_key(&*self.tenants.named(tenant).await?).await
+    }
+
     pub async fn close(self) {
         let shared = &self.tenants.shared;
         shared.stopping.cancel();
         shared.tasks.close();
-        _ = tokio::time::timeout(DRAIN, async {
+        _ = tokio::time::timeout(LAST_REQUESTS, async {
             shared.tasks.wait().await;
             shared.database.close().await;
         })
@@ -114,24 +132,7 @@ impl Deployment {
         Ok(log::trust(&*self.tenants.named(tenant).await?).await?.to_string())
     }
 
-    async fn connect(config: Config, clock: Clock, serves: bool) -> Result<Deployment> {
-        let root_key = RootKey::load(&config.root_key_file)?;
-        let mirror = Mirror::open(&config.mirror)?;
-        let database = Database::connect(&config).await?;
-        let authority = authority(&database, &mirror, &root_key).await?;
-        let (outbound, capacity, tasks, stopping) = Default::default();
-        let shared = Shared {
-            config,
-            clock,
-            root_key,
-            authority,
-            mirror,
-            database,
-            outbound,
-            capacity,
-            tasks,
-            stopping,
-        };
+    async fn assemble(shared: Shared, serves: bool) -> Result<Deployment> {
         let tenants = Tenants::new(Arc::new(shared), serves);
         tenants.recover().await?;
         Ok(Deployment { tenants: Arc::new(tenants) })
@@ -139,18 +140,29 @@ impl Deployment {
 }
 
 impl Server {
-    pub async fn start(mut config: Config, clock: Clock) -> Result<Server> {
-        let (api, api_address) = bind(config.api.listen).await?;
-        let (ingest, ingest_address) = bind(config.ingest.listen).await?;
+    /// Binds no port until all that the configuration names has been opened.
+    pub async fn start(config: Config, clock: Clock) -> Result<Server> {
+        let mut shared = open_storage(config, clock).await?;
+        let config = &mut shared.config;
+        let (api, api_address) = bind("api", config.api.listen).await?;
+        let (ingest, ingest_address) = bind("ingest", config.ingest.listen).await?;
+        let metrics = match config.metrics.listen {
+            Some(address) => Some(bind("metrics", address).await?.0),
+            None => None,
+        };
         config.api.listen = api_address;
         config.ingest.address.get_or_insert(ingest_address.to_string());
-        let deployment = Deployment::connect(config, clock, true).await?;
+        let deployment = Deployment::assemble(shared, true).await?;
         let tenants = deployment.tenants.clone();
         let serve = async {
             tenants.load_all().await?;
             delivery::warn_of_unknown_tenants(&tenants.shared.config, &tenants.list().await?);
             tenants.shared.spawn(tenants.clone().keep_loaded());
-            tenants.shared.tasks.spawn(ingest::serve(tenants.clone(), ingest)?);
+            tenants.shared.spawn(keys::follow(tenants.shared.clone()));
+            tenants.shared.tasks.spawn(ingest::serve(tenants.clone(), ingest));
+            if let Some(listener) = metrics {
+                tenants.shared.spawn(telemetry::serve(listener));
+            }
             tenants.shared.tasks.spawn(api::serve(tenants.clone(), api));
             Ok(())
         };
@@ -174,37 +186,30 @@ impl Server {
         &self.deployment
     }
 
+    /// Reports itself unready, and sends its gateways away a few at a time. The API answers meanwhile.
+    pub async fn drain(&self) {
+        let shared = &self.deployment.tenants.shared;
+        tracing::info!("draining");
+        shared.draining.cancel();
+        shared.clock.sleep(shared.config.drain).await;
+    }
+
     pub async fn stop(self) {
         self.deployment.close().await;
     }
 }
 
-async fn bind(address: SocketAddr) -> Result<(TcpListener, SocketAddr)> {
-    let bound = TcpListener::bind(address).await.and_then(|listener| Ok((listener.local_addr()?, listener)));
-    let (address, listener) =
-        bound.map_err(|error| Error::Setup(format!("cannot listen on {address}: {error}")))?;
-    Ok((listener, address))
+async fn open_storage(config: Config, clock: Clock) -> Result<Shared> {
+    let (root, mirror) = (RootKey::new(&config)?, Mirror::open(&config.mirror)?);
+    let database = Database::connect(&config).await?;
+    let keys = Keys::open(root, &database, &mirror, clock.clone()).await?;
+    let (outbound, capacity, tasks, draining, stopping) = Default::default();
+    Ok(Shared { config, clock, keys, mirror, database, outbound, capacity, tasks, draining, stopping })
 }
 
-/// The database's authority; else the mirror's, which enrolled hosts have pinned; else a new one.
-async fn authority(database: &Database, mirror: &Mirror, root_key: &RootKey) -> Result<Authority> {
-    let mut transaction = database.begin(Database::NO_TENANT, Isolation::Current).await?;
-    let stored = || sqlx::query_as::<_, StoredAuthority>("SELECT certificate, wrapped_key FROM authority");
-    let ours = match stored().fetch_optional(&mut *transaction).await? {
-        Some(ours) => ours,
-        None => StoredAuthority::generate(root_key)?,
-    };
-    let mirrored = mirror.keep_authority(&ours).await?;
-    sqlx::query("INSERT INTO authority (certificate, wrapped_key) VALUES ($1, $2) ON CONFLICT DO NOTHING")
-        .bind(&mirrored.certificate)
-        .bind(&mirrored.wrapped_key)
-        .execute(&mut *transaction)
-        .await?;
-    let stored = stored().fetch_one(&mut *transaction).await?;
-    if stored.certificate != mirrored.certificate {
-        return Err(Error::Setup("`mirror` belongs to another deployment than `database_url`".into()));
-    }
-    let authority = stored.unwrap(root_key)?;
-    transaction.commit().await?;
-    Ok(authority)
+async fn bind(section: &str, address: SocketAddr) -> Result<(TcpListener, SocketAddr)> {
+    let bound = TcpListener::bind(address)
+        .await
+        .and_then(|listener| listener.local_addr().map(|bound| (listener, bound)));
+    bound.map_err(|error| Error::Setup(format!("`{section}.listen`: cannot listen on {address}: {error}")))
 }

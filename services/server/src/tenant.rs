@@ -6,7 +6,7 @@ use std::sync::{
 };
 
 use countersign_clock::Clock;
-use countersign_proof::{checkpoint::Log, seal::Opener};
+use countersign_proof::checkpoint::Log;
 use countersign_record::{Id, Time};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, mpsc};
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
@@ -18,7 +18,7 @@ use crate::{
     delivery::Outbound,
     error::{Error, Result},
     ingest::{Capacity, Submission},
-    keys::{Authority, RootKey, TenantKeys},
+    keys::{Keys, TenantKeys},
     ledger::Mirror,
     log::{Absentees, Lookups, Signer, State},
     response::Dispatch,
@@ -28,13 +28,14 @@ use crate::{
 pub(crate) struct Shared {
     pub config: Config,
     pub clock: Clock,
-    pub root_key: RootKey,
-    pub authority: Authority,
+    pub keys: Keys,
     pub mirror: Mirror,
     pub database: Database,
     pub outbound: Outbound,
     pub capacity: Capacity,
     pub tasks: TaskTracker,
+    /// It takes no new gateway, and lets those that it has go.
+    pub draining: CancellationToken,
     pub stopping: CancellationToken,
 }
 
@@ -50,6 +51,8 @@ pub(crate) struct Tenant {
     pub number: i32,
     pub id: Id,
     pub name: String,
+    /// What its metrics go by.
+    pub label: [opentelemetry::KeyValue; 1],
     pub keys: TenantKeys,
     pub log: Log,
     pub signer: Signer,
@@ -93,9 +96,5 @@ impl Tenant {
 
     pub fn check_deletions_are_replayed(&self) -> Result<()> {
         if self.shows_deleted_records.load(Ordering::Relaxed) { Err(Error::Halted) } else { Ok(()) }
-    }
-
-    pub fn opener(&self) -> Opener {
-        Opener::new(self.keys.opening.clone())
     }
 }

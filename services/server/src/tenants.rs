@@ -3,24 +3,20 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use countersign_proof::{chain::Tip, checkpoint::Log};
-use countersign_record::{
-    Id,
-    grammar::NAME,
-    schema::{SealingKeyAdded, notice},
-};
+use countersign_record::{Id, grammar::NAME};
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, RwLock, Semaphore, mpsc};
 
 use crate::{
     access::{Admission, SignIns},
-    database::{Database, Isolation, Transaction},
+    database::Transaction,
     delivery,
     error::{Error, Result},
     ingest, integrity,
-    keys::TenantKeys,
-    ledger::{self, Entry},
+    keys::{self, TenantKeys},
+    ledger,
     log::{self, Signer},
-    response, retention,
+    response, retention, telemetry,
     tenant::{Shared, Tenant},
 };
 
@@ -105,7 +101,7 @@ impl Tenants {
         // A tenant that a restore has lost keeps its name and number.
         self.recover().await?;
         let id = Id::random();
-        let wrapped_keys = TenantKeys::generate_wrapped(&self.shared.root_key, id);
+        let wrapped_keys = TenantKeys::generate_wrapped(&self.shared.keys.ring(), id);
         let mut transaction = self.directory().await?;
         sqlx::query("SELECT pg_advisory_xact_lock(hashtext('countersign tenants'))")
             .execute(&mut *transaction)
@@ -159,7 +155,7 @@ impl Tenants {
     }
 
     async fn directory(&self) -> Result<Transaction> {
-        self.shared.database.begin(Database::NO_TENANT, Isolation::Current).await
+        self.shared.database.directory().await
     }
 
     /// With an empty log. False if the name or the number is taken.
@@ -190,7 +186,10 @@ impl Tenants {
     }
 
     async fn load(&self, stored: StoredTenant) -> Result<Arc<Tenant>> {
-        let keys = TenantKeys::unwrap(&self.shared.root_key, stored.id, &stored.wrapped_keys)?;
+        let mut transaction = self.directory().await?;
+        let keys =
+            TenantKeys::unwrap(&self.shared.keys, &mut transaction, stored.id, &stored.wrapped_keys).await?;
+        drop(transaction);
         self.shared.mirror.keep_tenant(&stored).await?;
         let log = Log::new(&format!("countersign/{}", stored.id), keys.log.verifying_key());
         let (submissions, submitted) = mpsc::channel(ingest::QUEUE);
@@ -198,6 +197,7 @@ impl Tenants {
             number: stored.number,
             id: stored.id,
             name: stored.name,
+            label: telemetry::label(stored.id),
             log: log.expect("a UUID can stand in a key name"),
             keys,
             signer: Signer::default(),
@@ -227,6 +227,7 @@ impl Tenants {
             self.shared.spawn(delivery::deliver(tenant.clone()));
             self.shared.spawn(integrity::watch(tenant.clone()));
             self.shared.spawn(retention::watch(tenant.clone()));
+            self.shared.spawn(telemetry::watch(tenant.clone()));
         }
         Ok(tenant)
     }
@@ -237,8 +238,6 @@ async fn begin_service_chain(tenant: &Tenant) -> Result<()> {
     if append.size() > 0 {
         return Ok(());
     }
-    let key = tenant.keys.sealing_key();
-    let added = SealingKeyAdded { key_id: key.id, public_key: key.public.to_vec() };
-    ledger::write(&mut append, [Entry::Notice(notice::Kind::SealingKeyAdded(added))]).await?;
+    keys::declare_sealing_key(&mut append, 1).await?;
     ledger::commit(append).await
 }

@@ -162,15 +162,20 @@ impl Owner<'_> {
         rows.into_iter().map(|(index, leaf)| (index, Leaf::parse(&leaf).unwrap())).collect()
     }
 
-    /// The wrapped keys are a version byte, a nonce, and the sealed seeds, of which the log's is first.
+    /// Unwraps as docs/keys.md says: the root key, the wrapping key, then the seeds, of which the log's is first.
     async fn log_key(&self) -> SigningKey {
-        let wrapped = sqlx::query_scalar::<_, Vec<u8>>("SELECT wrapped_keys FROM tenants");
-        let wrapped = wrapped.fetch_one(&self.database.pool).await.unwrap();
+        let unwrap = |key: &[u8], purpose: &str, wrapped: &[u8]| {
+            let (nonce, msg) = wrapped.split_first_chunk::<12>().unwrap();
+            let cipher = Aes256Gcm::new_from_slice(key).unwrap();
+            cipher.decrypt(nonce.into(), Payload { msg, aad: purpose.as_bytes() }).unwrap()
+        };
+        let stored =
+            sqlx::query_as::<_, (String, Vec<u8>)>("SELECT wrapped_key, wrapped_keys FROM keyring, tenants");
+        let (wrapped_key, wrapped_seeds) = stored.fetch_one(&self.database.pool).await.unwrap();
         let root_key = hex::decode(fs::read(self.folder.join("root.key")).unwrap()).unwrap();
-        let (nonce, msg) = wrapped[1..].split_first_chunk::<12>().unwrap();
-        let purpose = format!("tenant {}", self.tenant);
-        let cipher = Aes256Gcm::new_from_slice(&root_key).unwrap();
-        let seeds = cipher.decrypt(nonce.into(), Payload { msg, aad: purpose.as_bytes() }).unwrap();
+        let key =
+            unwrap(&root_key, "wrapping key", &hex::decode(wrapped_key.rsplit(':').next().unwrap()).unwrap());
+        let seeds = unwrap(&key, &format!("tenant {}", self.tenant), &wrapped_seeds[5..]);
         SigningKey::from_bytes(seeds.first_chunk().unwrap())
     }
 }

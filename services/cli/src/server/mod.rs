@@ -1,17 +1,19 @@
 //! The commands of whoever operates the server.
 
+mod key;
 mod provider;
 mod tenant;
 
 use std::path::{Path, PathBuf};
 
 use countersign_clock::Clock;
-use countersign_server::{Config, Server, dev::DevServer};
+use countersign_server::{Config, Deployment, Server, dev::DevServer};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::{
     exit::{Failure, Outcome},
-    output, signals,
+    output::{self, Format},
+    signals,
 };
 
 #[derive(clap::Subcommand)]
@@ -23,7 +25,16 @@ pub enum Command {
     Server(Mode),
     /// Bring the database's schema up to this release
     #[command(after_help = "Example:\n  countersign migrate --config server.toml")]
-    Migrate(ConfigFile),
+    Migrate {
+        #[command(flatten)]
+        file: ConfigFile,
+        /// Also distribute every table by tenant, on a Citus coordinator that has its workers
+        #[arg(long)]
+        citus: bool,
+    },
+    /// Show and rotate the server's keys, while it runs
+    #[command(subcommand, after_help = "Example:\n  countersign key show --config server.toml")]
+    Key(key::Command),
     /// Create, list and suspend tenants, set their sign-in, and break the glass
     #[command(subcommand, after_help = "Example:\n  countersign tenant list --config server.toml")]
     Tenant(tenant::Command),
@@ -47,15 +58,41 @@ pub struct ConfigFile {
     config: PathBuf,
 }
 
+#[derive(clap::Args)]
+pub struct Common {
+    #[command(flatten)]
+    file: ConfigFile,
+    #[command(flatten)]
+    format: Format,
+}
+
+impl Common {
+    async fn administer(&self, work: impl AsyncFnOnce(&Deployment, Format) -> Outcome) -> Outcome {
+        let deployment = Deployment::open(load(&self.file.config)?, Clock::system()).await?;
+        let outcome = work(&deployment, self.format).await;
+        deployment.close().await;
+        outcome
+    }
+}
+
 impl Command {
     pub async fn run(self) -> Outcome {
         match self {
             Command::Server(Mode { dev: Some(dir), .. }) => develop(&dir).await,
             Command::Server(Mode { config, .. }) => serve(load(&config.unwrap_or_default())?).await,
-            Command::Migrate(file) => {
-                countersign_server::migrate(&load(&file.config)?).await?;
-                output::line("The schema is up to date.")
+            Command::Migrate { file, citus } => {
+                let config = load(&file.config)?;
+                countersign_server::migrate(&config).await?;
+                if citus {
+                    countersign_server::distribute(&config).await?;
+                }
+                output::line(if citus {
+                    "The schema is up to date, and distributed."
+                } else {
+                    "The schema is up to date."
+                })
             }
+            Command::Key(command) => command.run().await,
             Command::Tenant(command) => command.run().await,
         }
     }
@@ -70,6 +107,12 @@ async fn serve(config: Config) -> Outcome {
     allow_many_connections();
     let server = Server::start(config, Clock::system()).await?;
     stop.await;
+    // A second signal means now.
+    let again = signals::stop()?;
+    tokio::select! {
+        () = server.drain() => {}
+        () = again => {}
+    }
     server.stop().await;
     Ok(())
 }

@@ -6,7 +6,7 @@ use countersign_record::{Period, schema::Provider};
 use countersign_server::{Deployment, ProviderListing, Role};
 use serde_json::json;
 
-use super::tenant::Common;
+use super::Common;
 use crate::{
     exit::{Failure, Outcome},
     output::{self, Format},

@@ -1,9 +1,8 @@
-use countersign_clock::Clock;
 use countersign_record::{Keep, Period};
 use countersign_server::{Deployment, PolicyTerms, Role};
 use serde_json::json;
 
-use super::{ConfigFile, provider};
+use super::{Common, provider};
 use crate::{
     exit::Outcome,
     output::{self, Format},
@@ -79,14 +78,6 @@ pub struct Standing {
     common: Common,
 }
 
-#[derive(clap::Args)]
-pub struct Common {
-    #[command(flatten)]
-    file: ConfigFile,
-    #[command(flatten)]
-    format: Format,
-}
-
 impl Command {
     pub async fn run(self) -> Outcome {
         let common = match &self {
@@ -94,10 +85,7 @@ impl Command {
             Command::Suspend(it) | Command::Resume(it) => &it.common,
             Command::Provider(command) => command.common(),
         };
-        let deployment = Deployment::open(super::load(&common.file.config)?, Clock::system()).await?;
-        let outcome = self.on(&deployment, common.format).await;
-        deployment.close().await;
-        outcome
+        common.administer(async |deployment, format| self.on(deployment, format).await).await
     }
 
     async fn on(&self, deployment: &Deployment, format: Format) -> Outcome {

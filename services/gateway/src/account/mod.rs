@@ -199,8 +199,7 @@ impl Account {
         let opened = tokio::task::spawn_blocking(move || sealed.open(&passphrase)).await;
         let opened = opened.map_err(Error::refused)?;
         guesses.note(opened.is_ok(), &self.clock);
-        let mut opened =
-            opened.inspect_err(|_| tracing::warn!(account = self.name, "a wrong passphrase was tried"))?;
+        let mut opened = opened.inspect_err(|_| tracing::warn!("a wrong passphrase was tried"))?;
         self.adopt_standing(&mut vault, &mut opened).await;
         Ok((vault, opened))
     }

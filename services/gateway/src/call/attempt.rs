@@ -5,7 +5,7 @@ use std::time::Duration;
 use countersign_record::schema::{ActionStarted, Category, Cause, Effect, Outcome};
 use serde_json::Value;
 
-use super::{Call, Failure, Refusal};
+use super::{Call, Failure, Refusal, Trace};
 use crate::{
     capture::Attempt,
     channel::{Exchange, Message, outcome, ssh},
@@ -131,20 +131,21 @@ impl Call<'_> {
             gateway.stopping.cancelled().await;
             clock.sleep(STOP_GRACE).await;
         };
-        let began = clock.uptime();
+        let (began, trace) = (clock.uptime(), self.trace.of_attempt(&self.action));
         let mut exchange = tokio::select! {
-            exchange = self.send(prepared, credential) => exchange,
+            exchange = self.send(prepared, credential, &trace) => exchange,
             () = stopped => Outcome { uncertain: true, ..outcome(Category::Interrupted) }.into(),
         };
         let took = clock.uptime().saturating_sub(began);
         exchange.outcome.duration_ms = took.as_millis().try_into().unwrap_or(u32::MAX);
+        trace.note_answer(&exchange.outcome);
         exchange
     }
 
-    async fn send(&self, prepared: &Prepared<'_>, credential: &Credential) -> Exchange {
+    async fn send(&self, prepared: &Prepared<'_>, credential: &Credential, trace: &Trace) -> Exchange {
         match prepared {
             Prepared::Http(template, request) => {
-                self.gateway.http.send(template, request, credential, self.id).await
+                self.gateway.http.send(template, request, credential, self.id, trace).await
             }
             Prepared::Ssh(template, command_line) => {
                 ssh::run(credential, command_line, template.timeout).await

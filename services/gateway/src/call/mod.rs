@@ -10,6 +10,7 @@ mod lookup;
 mod observed;
 mod orders;
 mod pace;
+mod trace;
 
 use std::sync::Arc;
 
@@ -28,6 +29,7 @@ pub(crate) use observed::ObservedCall;
 pub(crate) use pace::{Place, RefusalPace};
 use serde_json::{Map, Value};
 use tokio_util::sync::CancellationToken;
+pub(crate) use trace::Trace;
 
 use crate::{
     contract::{Contract, LEFT_OUT, Reference, Screen, Step},
@@ -41,6 +43,7 @@ pub(crate) struct Invocation {
     pub tool: String,
     /// Or why they could not be read.
     pub arguments: Result<Map<String, Value>, &'static str>,
+    pub traceparent: Option<String>,
     /// The agent took the call back.
     pub cancelled: CancellationToken,
     /// The agent will send no more. What needs no approval still runs.
@@ -57,6 +60,7 @@ struct Call<'a> {
     authority: Authority,
     /// Some attempt may have taken effect.
     is_in_doubt: bool,
+    trace: Trace,
 }
 
 /// Whatever comes of it, the call is in the record.
@@ -69,8 +73,17 @@ pub(crate) async fn perform(
     let id = Id::random();
     let authority =
         Authority { mode: Mode::None.into(), decision: Decision::NotAsked.into(), ..Authority::default() };
-    let mut call =
-        Call { gateway, session, invocation, id, action: unknown_tool(id), authority, is_in_doubt: false };
+    let trace = Trace::of_call(invocation.traceparent.as_deref());
+    let mut call = Call {
+        gateway,
+        session,
+        invocation,
+        id,
+        action: unknown_tool(id),
+        authority,
+        is_in_doubt: false,
+        trace,
+    };
     let result = match call.run().await {
         Ok(result) => result,
         Err(refusal) => Err(call.refuse(refusal).await),
@@ -192,6 +205,7 @@ impl Call<'_> {
 
     async fn finish(&self, outcome: Outcome, started_sequence: Option<u64>) {
         tracing::debug!(call = %self.id, action = self.action.name, category = ?outcome.category(), "finished");
+        self.trace.note_result(&self.action, self.id.to_string(), &outcome);
         let finished = ActionFinished {
             started_at_ms: None,
             actor: Some(self.session.actor()),

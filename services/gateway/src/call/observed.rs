@@ -7,7 +7,7 @@ use countersign_record::{
     schema::{Action, Authority, Category, Cause, Decision, Mode, Outcome},
 };
 
-use super::{Call, Failure, Invocation, Refusal};
+use super::{Call, Failure, Invocation, Refusal, Trace};
 use crate::{
     approval::Covered,
     daemon::Gateway,
@@ -40,7 +40,8 @@ impl<'a> ObservedCall<'a> {
             decision: Decision::NotAsked.into(),
             ..Authority::default()
         };
-        let call = Call { gateway, session, invocation, id, action, authority, is_in_doubt: false };
+        let trace = Trace::of_call(invocation.traceparent.as_deref());
+        let call = Call { gateway, session, invocation, id, action, authority, is_in_doubt: false, trace };
         ObservedCall { call, terms, started_sequence: None, began: Duration::ZERO }
     }
 

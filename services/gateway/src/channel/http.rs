@@ -15,6 +15,7 @@ use url::Url;
 
 use super::{Exchange, MAX_RESPONSE_BYTES, Message, address, outcome};
 use crate::{
+    call::Trace,
     contract::{HttpRequest, HttpTemplate},
     vault::Credential,
 };
@@ -49,6 +50,7 @@ impl HttpChannel {
         request: &HttpRequest,
         credential: &Credential,
         call: Id,
+        trace: &Trace,
     ) -> Exchange {
         let (name, secret) = match self.authentication(credential, template.timeout).await {
             Ok(header) => header,
@@ -57,6 +59,8 @@ impl HttpChannel {
         let Some(request) = self.build(template, request, credential, (name, secret.clone()), call) else {
             return outcome(Category::LocalFailure).into();
         };
+        let request =
+            trace.header().into_iter().fold(request, |request, (name, value)| request.header(name, value));
         let response = match request.send().await {
             Ok(response) => response,
             Err(error) => return failure(&error).into(),

@@ -7,7 +7,7 @@ use countersign_proof::{
     chain::{Tip, record_digest},
     checkpoint::VerifiedCheckpoint,
     head::{Fork, Head, SignedHead},
-    seal::{Place, SEALER_LIFETIME, Sealer},
+    seal::{Place, SEALER_LIFETIME, Sealer, SealingKey},
 };
 use countersign_record::{
     Checked, Id, Time,
@@ -115,6 +115,10 @@ impl Writer {
             self.sealer = Some((sealer, self.clock.deadline(SEALER_LIFETIME)));
         }
         Ok(renews)
+    }
+
+    pub fn seal_to(&mut self, key: SealingKey) {
+        (self.enrollment.sealing_key, self.sealer) = (key, None);
     }
 
     pub(super) fn wipe_lapsed_sealer(&mut self) {

@@ -71,6 +71,7 @@ async fn join(
             is_ephemeral,
             digest_key: DigestKey::from_bytes(answer.digest_key[..].try_into().ok()?),
             pin: token.pin,
+            authority: 0,
             log: Log::new(&answer.log_name, answer.log_key[..].try_into().ok()?).ok()?,
             sealing_key: SealingKey {
                 id: answer.sealing_key_id,

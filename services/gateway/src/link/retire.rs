@@ -30,7 +30,8 @@ pub(crate) async fn retire(
         delivery.map_err(|why| Error::refused(format!("some records have not reached the server: {why}")))?;
     }
     let ask = async || {
-        let mut server = connection::as_host(home, &enrollment, clock, false).await?;
+        // With a new certificate, since the authority may have been rotated during the job.
+        let mut server = connection::as_host(home, &enrollment, clock, true).await?;
         Ok::<_, LinkError>(server.retire(RetireRequest {}).await?)
     };
     let mut why = NO_ANSWER.to_owned();

@@ -79,7 +79,9 @@ pub(super) async fn open(address: &str, config: ClientConfig) -> Result<TlsStrea
         None => dial(address).await.map_err(|cause| classify(address, cause))?,
     };
     let handshake = async {
-        let name = ServerName::try_from(tls::SERVER_NAME).map_err(io::Error::other)?;
+        // A balancer that passes TLS through goes by this name. The certificate need not have it.
+        let host = address.rsplit_once(':').unwrap_or_default().0.to_owned();
+        let name = ServerName::try_from(host).or(tls::SERVER_NAME.try_into()).map_err(io::Error::other)?;
         timeout(PATIENCE, TlsConnector::from(Arc::new(config)).connect(name, tcp)).await?
     };
     handshake.await.map_err(|cause| classify(address, cause))

@@ -46,7 +46,7 @@ impl Shipper {
     pub fn spawn(home: Home, enrollment: Enrollment, journal: Journal, clock: Clock) -> Shipper {
         let (sender, status) = watch::channel(LinkStatus::default());
         let orders = Orders::load(&home, &enrollment, journal.clone(), clock.clone());
-        let task = tokio::spawn(run(home, enrollment, journal.clone(), orders.clone(), clock, sender));
+        let task = tokio::spawn(run(home, journal.clone(), orders.clone(), clock, sender));
         Shipper { journal, orders, status, task: AbortOnDropHandle::new(task) }
     }
 
@@ -90,18 +90,12 @@ impl Shipper {
     }
 }
 
-async fn run(
-    home: Home,
-    enrollment: Enrollment,
-    journal: Journal,
-    orders: Orders,
-    clock: Clock,
-    status: watch::Sender<LinkStatus>,
-) {
-    let longest_pause = if enrollment.is_ephemeral { LONGEST_PAUSE_OF_A_JOB } else { LONGEST_PAUSE };
+async fn run(home: Home, journal: Journal, orders: Orders, clock: Clock, status: watch::Sender<LinkStatus>) {
+    let longest_pause =
+        if orders.keys.enrollment().is_ephemeral { LONGEST_PAUSE_OF_A_JOB } else { LONGEST_PAUSE };
     let (mut pause, mut suspect_certificate) = (FIRST_PAUSE, false);
     loop {
-        let before = status.borrow().acknowledged;
+        let (before, enrollment) = (status.borrow().acknowledged, orders.keys.enrollment());
         let Err(error) = match connection::as_host(&home, &enrollment, &clock, suspect_certificate).await {
             Ok(client) => stream::ship(client, &journal, &orders, &status).await,
             Err(error) => Err(error),

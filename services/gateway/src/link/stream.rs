@@ -153,6 +153,7 @@ impl Stream<'_> {
         match message {
             Down::Receipt(receipt) => self.accept(receipt).await?,
             Down::Verdict(verdict) => self.orders.petitions.hear(&verdict),
+            Down::Keys(keys) => self.orders.keys.adopt(&keys).await,
             Down::Blocks(list) => {
                 if let Some(held) = self.orders.blocks.adopt(list).await {
                     self.send(Up::BlocksHeld(held)).await;

@@ -175,6 +175,7 @@ impl ServerHandler for Connection {
                 None if place.is_err() => Err("1024 calls are open already; wait for their answers."),
                 None => Ok(request.arguments.unwrap_or_default()),
             },
+            traceparent: context.meta.get_traceparent().map(Into::into),
             cancelled: context.ct,
             hung_up: self.hung_up.clone(),
         };

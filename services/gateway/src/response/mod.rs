@@ -1,6 +1,7 @@
-//! What people on the server decide for this host: blocks, and calls that need a second person.
+//! What people on the server decide for this host: blocks, keys, and calls that need a second person.
 
 mod blocks;
+mod keys;
 mod petitions;
 
 pub(crate) use blocks::{Blocks, Stop};
@@ -8,6 +9,7 @@ use countersign_clock::Clock;
 use countersign_proof::VerifyingKey;
 use countersign_record::Id;
 use countersign_wire::{Order, rpc};
+use keys::Keys;
 pub(crate) use petitions::{Petitions, Question};
 
 use crate::{
@@ -19,13 +21,18 @@ use crate::{
 #[derive(Clone)]
 pub(crate) struct Orders {
     pub blocks: Blocks,
+    pub keys: Keys,
     pub petitions: Petitions,
 }
 
 impl Orders {
     pub(crate) fn load(home: &Home, enrollment: &Enrollment, journal: Journal, clock: Clock) -> Orders {
         let recipient = Recipient::of(enrollment);
-        Orders { blocks: Blocks::load(home, recipient), petitions: Petitions::new(recipient, journal, clock) }
+        Orders {
+            blocks: Blocks::load(home, recipient),
+            keys: Keys::new(home, enrollment, journal.clone()),
+            petitions: Petitions::new(recipient, journal, clock),
+        }
     }
 }
 

@@ -140,8 +140,14 @@ impl Relay {
             (_, Some(_)) => shown(message, tool),
             (_, None) => Ok(Map::new()),
         };
-        let invocation =
-            Invocation { tool: action.name.clone(), arguments, cancelled, hung_up: self.hung_up.clone() };
+        let traceparent = message.params().object("_meta").get("traceparent");
+        let invocation = Invocation {
+            tool: action.name.clone(),
+            arguments,
+            traceparent,
+            cancelled,
+            hung_up: self.hung_up.clone(),
+        };
         (Call { index, session, action, approval, invocation }, place.ok())
     }
 

@@ -21,7 +21,7 @@ use std::sync::Arc;
 use axum::{
     Json, Router,
     http::{HeaderValue, header},
-    middleware::map_response,
+    middleware::{from_fn, map_response},
     response::Response,
     routing::get,
 };
@@ -29,18 +29,19 @@ pub(crate) use fleet::enrollment_terms;
 use routing::{Download, Routes, then_openly};
 use tokio::net::TcpListener;
 
-use crate::{error::Error, tenants::Tenants};
+use crate::{Config, error::Error, telemetry, tenants::Tenants};
 
 pub(crate) async fn serve(tenants: Arc<Tenants>, listener: TcpListener) {
     let stopping = tenants.shared.stopping.clone().cancelled_owned();
-    if let Err(error) =
-        axum::serve(listener, router().with_state(tenants)).with_graceful_shutdown(stopping).await
+    if let Err(error) = axum::serve(listener, router(&tenants.shared.config).with_state(tenants))
+        .with_graceful_shutdown(stopping)
+        .await
     {
         tracing::error!(%error, "the API has stopped");
     }
 }
 
-fn router() -> Router<Arc<Tenants>> {
+fn router(config: &Config) -> Router<Arc<Tenants>> {
     let mut routes = Routes::default();
     events::add(&mut routes);
     forensic::add(&mut routes);
@@ -56,15 +57,27 @@ fn router() -> Router<Arc<Tenants>> {
     tokens::add(&mut routes);
     sign_in::add(&mut routes);
     routes.add_open("GET /healthz", "The process is up", |_| then_openly(async |_| Ok(ok())));
-    routes.add_open("GET /readyz", "It can reach its database", |_| {
-        then_openly(async |tenants: Arc<Tenants>| tenants.list().await.map(|_| ok()))
+    routes.add_open("GET /readyz", "It has its database and the newest keys, and is not draining", |_| {
+        then_openly(async |tenants: Arc<Tenants>| {
+            let shared = &tenants.shared;
+            if shared.draining.is_cancelled() {
+                return Err(Error::Draining);
+            }
+            shared.keys.refresh(&mut shared.database.directory().await?).await.map(|_| ok())
+        })
     });
+    if config.metrics.listen.is_none() {
+        routes.add_open("GET /metrics", "Metrics for Prometheus", |_| {
+            then_openly(async |_| Ok(telemetry::scrape()))
+        });
+    }
     let (router, description) = routes.finish();
     router
         .route("/openapi.json", get(async move || Json(description.clone())))
         .merge(crate::console::router())
         .fallback(async || Error::NotFound("route"))
         .method_not_allowed_fallback(async || routing::method_not_allowed())
+        .layer(from_fn(telemetry::observe_request))
         .layer(map_response(async |mut response: Response| {
             let headers = response.headers_mut();
             headers.entry(header::CACHE_CONTROL).or_insert(HeaderValue::from_static("no-store"));

@@ -3,6 +3,7 @@
 mod bulk;
 mod planning;
 mod rounds;
+mod schema;
 mod transaction;
 mod watch;
 
@@ -11,9 +12,9 @@ use std::time::Duration;
 pub(crate) use bulk::Insert;
 pub(crate) use planning::Planning;
 pub(crate) use rounds::Rounds;
+pub use schema::{distribute, migrate};
 use sqlx::{
-    ConnectOptions, Connection, PgPool,
-    migrate::Migrator,
+    ConnectOptions, Connection, PgConnection, PgPool,
     postgres::{PgConnectOptions, PgPoolOptions},
 };
 pub(crate) use transaction::Transaction;
@@ -24,29 +25,34 @@ use crate::{
     error::{Error, Result},
 };
 
-static MIGRATIONS: Migrator = sqlx::migrate!("../../migrations");
-
+const PATIENCE: Duration = Duration::from_secs(10);
 const CONNECTIONS: u32 = 20;
 /// Apart from the others, so that slow readers of exports never keep a connection from ingestion.
 const SNAPSHOTS: u32 = 8;
 /// A connection that answered this recently is not asked again whether it lives.
 const KNOWN_ALIVE: Duration = Duration::from_millis(100);
 
-/// Brings the schema up to this release. Safe to start twice.
-pub async fn migrate(config: &Config) -> Result<()> {
-    let mut connection = options(config)?.connect().await?;
-    MIGRATIONS.run(&mut connection).await.map_err(|error| Error::Setup(format!("cannot migrate: {error}")))
-}
-
 fn options(config: &Config) -> Result<PgConnectOptions> {
     let options = config.database_url.parse::<PgConnectOptions>();
     let options = options.map_err(|_| Error::Setup("`database_url` is not a postgres:// URL".into()))?;
-    Ok(options.disable_statement_logging())
+    // PgBouncer refuses that setting, and rows come in binary, where it means nothing.
+    let options = options.disable_statement_logging().extra_float_digits(None);
+    Ok(if config.prepared_statements { options } else { options.statement_cache_capacity(0) })
+}
+
+/// Not from a pool, which would retry a refusal until its time is up, and then hide the cause.
+async fn connect_once(config: &Config) -> Result<PgConnection> {
+    let refuse = |cause: String| Error::Setup(format!("`database_url`: {cause}"));
+    let connection = tokio::time::timeout(PATIENCE, options(config)?.connect()).await;
+    connection
+        .map_err(|_| refuse("nothing answers there".into()))?
+        .map_err(|error| refuse(Error::from(error).to_string()))
 }
 
 pub(crate) struct Database {
     pool: PgPool,
     snapshots: PgPool,
+    is_citus: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -58,26 +64,13 @@ pub(crate) enum Isolation {
 }
 
 impl Database {
-    /// No tenant has this number, so such a transaction sees only the tables that have none.
-    pub const NO_TENANT: i32 = 0;
-
     pub async fn connect(config: &Config) -> Result<Database> {
-        // The pool would retry a refusal until its time is up, and then hide the cause.
-        let mut probe = options(config)?.connect().await?;
-        let applied = sqlx::query_scalar::<_, Vec<u8>>(
-            "SELECT checksum FROM _sqlx_migrations WHERE success ORDER BY version",
-        );
-        let applied = applied.fetch_all(&mut probe).await.unwrap_or_default();
-        if !applied.iter().map(Vec::as_slice).eq(MIGRATIONS.iter().map(|migration| &*migration.checksum)) {
-            return Err(Error::Setup(
-                "the database's schema is not this release's; run `countersign migrate`".into(),
-            ));
-        }
+        let is_citus = schema::inspect(connect_once(config).await?).await?;
         let options = options(config)?;
         let pool = |size| {
             PgPoolOptions::new()
                 .max_connections(size)
-                .acquire_timeout(Duration::from_secs(10))
+                .acquire_timeout(PATIENCE)
                 .test_before_acquire(false)
                 .before_acquire(|connection, known| {
                     Box::pin(
@@ -86,7 +79,12 @@ impl Database {
                 })
                 .connect_lazy_with(options.clone())
         };
-        Ok(Database { pool: pool(CONNECTIONS), snapshots: pool(SNAPSHOTS) })
+        Ok(Database { pool: pool(CONNECTIONS), snapshots: pool(SNAPSHOTS), is_citus })
+    }
+
+    /// No tenant has the number 0, so this sees only the tables that belong to none.
+    pub async fn directory(&self) -> Result<Transaction> {
+        self.begin(0, Isolation::Current).await
     }
 
     pub async fn begin(&self, tenant: i32, isolation: Isolation) -> Result<Transaction> {
@@ -96,8 +94,9 @@ impl Database {
         };
         // `SET LOCAL`, not `set_config`: it is what Citus passes to workers and PgBouncer resets.
         // A server that vanishes holding a log's lock must not hold it for ever.
+        let citus = if self.is_citus { "SET LOCAL citus.propagate_set_commands = 'local';" } else { "" };
         let begin = format!(
-            "BEGIN ISOLATION LEVEL {level}; SET LOCAL ROLE countersign_service; SET LOCAL countersign.tenant = {tenant}; \
+            "BEGIN ISOLATION LEVEL {level}; {citus} SET LOCAL ROLE countersign_service; SET LOCAL countersign.tenant = {tenant}; \
              SET LOCAL idle_in_transaction_session_timeout = '{idle}'"
         );
         Ok(Transaction::begin(pool, Watch::new(pool.connect_options()), &begin).await?)

@@ -7,7 +7,7 @@
 use std::{fmt, io, sync::Arc, time::Duration};
 
 use countersign_record::Id;
-use sqlx::{ConnectOptions, Connection, postgres::PgConnectOptions};
+use sqlx::{AssertSqlSafe, ConnectOptions, Connection, postgres::PgConnectOptions};
 use tokio::time::{sleep, timeout};
 
 const ASK_EVERY: Duration = Duration::from_secs(5);
@@ -32,30 +32,29 @@ impl Watch {
     }
 
     async fn silence(&self) {
-        const AT_WORK: &str = "SELECT FROM pg_stat_activity
-             WHERE application_name = $1 AND wait_event_type IS DISTINCT FROM 'Client'";
-        const END: &str =
-            "SELECT pg_terminate_backend(pid) FROM pg_stat_activity WHERE application_name = $1";
+        let ours = format!("FROM pg_stat_activity WHERE application_name = '{self}'");
+        let at_work = format!("SELECT {ours} AND wait_event_type IS DISTINCT FROM 'Client'");
         // Twice in a row, since the first time the answer may have been on its way.
         let mut doubts = 0;
         while doubts < 2 {
             sleep(ASK_EVERY).await;
-            doubts = match self.finds(AT_WORK).await {
+            doubts = match self.finds(&at_work).await {
                 // A refusal, as for too many connections, says nothing of this one.
                 Ok(true) | Err(sqlx::Error::Database(_)) => 0,
                 Ok(false) | Err(_) => doubts + 1,
             };
         }
         // It may hold a log's lock.
-        _ = self.finds(END).await;
+        _ = self.finds(&format!("SELECT pg_terminate_backend(pid) {ours}")).await;
     }
 
-    async fn finds(&self, sql: &'static str) -> sqlx::Result<bool> {
+    /// In one message, since PgBouncer may send each to another connection.
+    async fn finds(&self, sql: &str) -> sqlx::Result<bool> {
         let ask = async {
             let mut connection = self.options.connect().await?;
-            let found = sqlx::query(sql).bind(self.to_string()).fetch_optional(&mut connection).await?;
+            let found = sqlx::raw_sql(AssertSqlSafe(sql)).fetch_all(&mut connection).await?;
             _ = connection.close().await;
-            Ok(found.is_some())
+            Ok(!found.is_empty())
         };
         // Boxed, or every statement's future would have room for a TLS handshake.
         timeout(ASK_EVERY, Box::pin(ask)).await.map_err(io::Error::from)?

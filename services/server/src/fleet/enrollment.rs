@@ -68,9 +68,9 @@ pub(crate) async fn enroll(tenant: &Tenant, request: rpc::EnrollRequest) -> Resu
         }
         Err(error) => return Err(error),
     }
+    let sealing_key = append.sealing_key().await?;
     ledger::commit(append).await?;
 
-    let sealing_key = tenant.keys.sealing_key();
     Ok(rpc::EnrollResponse {
         host: host.to_vec(),
         certificate: certify(tenant, host, tls_key)?,
@@ -115,5 +115,5 @@ fn certify(tenant: &Tenant, host: Id, key: VerifyingKey) -> Result<Vec<u8>> {
     let (now, lifetime) = (tenant.now(), tenant.shared.config.ingest.certificate_lifetime.0);
     let certificate =
         HostCertificate { tenant: tenant.id, host, not_before: now - BACKDATE, not_after: now + lifetime };
-    tenant.shared.authority.issue(&certificate, key)
+    tenant.shared.keys.ring().authority.issue(&certificate, key)
 }

@@ -156,6 +156,11 @@ async fn issue(mut append: Append<'_>, by: &str, terms: Terms) -> Result<Enrollm
     ledger::commit(append).await?;
     let ingest = &tenant.shared.config.ingest;
     let address = ingest.address.clone().unwrap_or_else(|| ingest.listen.to_string());
-    let token = EnrollmentToken { tenant: tenant.id, pin: tenant.shared.authority.pin(), secret, address };
+    let token = EnrollmentToken {
+        tenant: tenant.id,
+        pin: tenant.shared.keys.ring().authority.pin(),
+        secret,
+        address,
+    };
     Ok(Enrollment { token: Some(token.to_string()), ..made })
 }

@@ -15,6 +15,7 @@ use crate::{
     error::{Error, Result},
     log::Append,
     search::{Projection, Tables},
+    telemetry,
     tenant::Tenant,
 };
 
@@ -59,7 +60,7 @@ async fn gather(submitted: &mut mpsc::Receiver<Submission>) -> Option<Vec<Submis
 
 async fn commit_and_answer(tenant: &Tenant, group: Vec<Submission>) {
     let (batches, answers): (_, Vec<_>) = group.into_iter().map(|it| (it.batch, it.answer)).unzip();
-    match commit_group(tenant, batches).await {
+    match telemetry::committing(tenant, batches.len(), commit_group(tenant, batches)).await {
         Ok(leaves) => answers.into_iter().zip(leaves).for_each(|(answer, leaf)| _ = answer.send(leaf)),
         Err(error) => tracing::warn!(tenant = %tenant.id, "cannot commit batches: {error}"),
     }

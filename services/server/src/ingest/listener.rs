@@ -6,7 +6,7 @@ use tokio::net::TcpListener;
 use tokio_rustls::TlsAcceptor;
 
 use super::Service;
-use crate::{error::Result, tenants::Tenants};
+use crate::tenants::Tenants;
 
 const HANDSHAKE: Duration = Duration::from_secs(10);
 /// Further connections wait in the kernel's queue.
@@ -15,20 +15,20 @@ const HANDSHAKES_AT_ONCE: usize = 1024;
 const UNREAD_BYTES: u32 = 2 * LARGE_BATCH_BYTES as u32;
 const KEEP_ALIVE: Duration = Duration::from_secs(150);
 
-pub(crate) fn serve(
-    tenants: Arc<Tenants>,
-    listener: TcpListener,
-) -> Result<impl Future<Output = ()> + use<>> {
-    let acceptor =
-        TlsAcceptor::from(Arc::new(tenants.shared.authority.server_tls(tenants.shared.clock.clone())?));
-    let accepted = futures::stream::unfold(listener, |mut listener| async {
+pub(crate) async fn serve(tenants: Arc<Tenants>, listener: TcpListener) {
+    let shared = tenants.shared.clone();
+    let accepted = futures::stream::unfold((listener, shared.clone()), async |(mut listener, shared)| {
         // This accept waits out errors such as a lack of file descriptors.
-        let (tcp, _) = axum::serve::Listener::accept(&mut listener).await;
-        Some((tcp, listener))
+        let (tcp, _) =
+            shared.draining.run_until_cancelled(axum::serve::Listener::accept(&mut listener)).await?;
+        Some((tcp, (listener, shared)))
     });
     let handshakes = accepted.map(move |tcp| {
         _ = tcp.set_nodelay(true);
-        tokio::spawn(tokio::time::timeout(HANDSHAKE, acceptor.accept(tcp)))
+        tokio::spawn(tokio::time::timeout(
+            HANDSHAKE,
+            TlsAcceptor::from(shared.keys.ring().tls.clone()).accept(tcp),
+        ))
     });
     let connections = handshakes.buffer_unordered(HANDSHAKES_AT_ONCE).filter_map(async |handshake| {
         let connection =
@@ -42,9 +42,9 @@ pub(crate) fn serve(
         .initial_stream_window_size(UNREAD_BYTES)
         .initial_connection_window_size(UNREAD_BYTES)
         .http2_keepalive_interval(Some(KEEP_ALIVE));
-    Ok(async move {
-        if let Err(error) = server.serve_with_incoming_shutdown(service, connections, stopping).await {
-            tracing::error!(%error, "ingestion has stopped");
-        }
-    })
+    // Were its connections to end, it would tell every gateway at once to go.
+    let connections = connections.chain(futures::stream::pending());
+    if let Err(error) = server.serve_with_incoming_shutdown(service, connections, stopping).await {
+        tracing::error!(%error, "ingestion has stopped");
+    }
 }

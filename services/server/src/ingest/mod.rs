@@ -44,7 +44,7 @@ impl From<Error> for Status {
             Error::NotFound(_) => Code::NotFound,
             Error::Conflict(_) => Code::Aborted,
             Error::Halted => Code::FailedPrecondition,
-            Error::Busy(_) | Error::Provider(_) => Code::Unavailable,
+            Error::Busy(_) | Error::Provider(_) | Error::Draining => Code::Unavailable,
             Error::Damaged(_) | Error::Database(_) | Error::Mirror(_) | Error::Setup(_) => {
                 tracing::warn!("a gateway was turned away: {error}");
                 return Status::unavailable(match error {

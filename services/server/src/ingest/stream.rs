@@ -6,7 +6,7 @@ use countersign_proof::{
     VerifyingKey,
     checkpoint::{Checkpoint, VerifiedCheckpoint},
     head::SignedHead,
-    pack,
+    pack, random,
     seal::Opener,
 };
 use countersign_record::Id;
@@ -29,7 +29,7 @@ use crate::{
     integrity,
     log::{self, Source},
     response::Line,
-    retention,
+    retention, telemetry,
     tenant::Tenant,
 };
 
@@ -63,6 +63,7 @@ pub(super) async fn serve(
     up: Streaming<rpc::ShipRequest>,
     down: Sender,
 ) {
+    let _connected = telemetry::GATEWAYS.count(&tenant);
     let mut line = Line::new(tenant.clone(), certificate.host);
     let ended = tokio::select! {
         ended = converse(&tenant, certificate.host, up, &down, &mut line) => ended,
@@ -93,6 +94,7 @@ async fn converse(
     // What is rare is boxed: ten thousand streams each hold this function's state.
     let mut stream = Box::pin(Stream::welcome(tenant, host, hello, down, line)).await?;
     let mut interrupted = pin!(tenant.signer.interrupted(stream.generation));
+    let mut dismissed = Box::pin(turn_to_leave(tenant));
     loop {
         let (oldest, newest_given) = (stream.unreceipted.front().copied(), stream.given.back().copied());
         let covers = |it: &Checkpoint| {
@@ -121,6 +123,7 @@ async fn converse(
             },
             // Even an idle gateway must ask again where to resume.
             () = &mut interrupted => return Ok(()),
+            () = &mut dismissed => return Ok(()),
             checkpoint = tenant.signer.published(covers), if oldest.is_some() => stream.send_receipt(&checkpoint).await?,
             () = &mut contact_due => {
                 contact_due.set(next_contact());
@@ -128,6 +131,13 @@ async fn converse(
             }
         }
     }
+}
+
+/// Some moment of a drain, so that the other replicas do not get all its gateways at once.
+async fn turn_to_leave(tenant: &Tenant) {
+    let (shared, [share]) = (&tenant.shared, random());
+    shared.draining.cancelled().await;
+    shared.clock.sleep(shared.config.drain.mul_f32(f32::from(share) / 300.0)).await;
 }
 
 impl<'a> Stream<'a> {
@@ -176,12 +186,15 @@ impl<'a> Stream<'a> {
             Stream { tenant, down, host, current, key, chains, opener, room, generation, given, unreceipted };
         // The receipt goes first, so that no head names a checkpoint that a restore has lost.
         stream.send_receipt(&checkpoint).await?;
-        send(down, line.opening_blocks().await?).await;
+        for order in line.opening_orders().await? {
+            send(down, order).await;
+        }
         send(down, Down::Welcome(rpc::Welcome { positions })).await;
         Ok(stream)
     }
 
     async fn take(&mut self, batch: rpc::Batch) -> Result<()> {
+        let waiting = telemetry::Waiting::begin(self.tenant);
         let signed = SignedHead::parse(&batch.head).map_err(|error| Error::Invalid(error.to_string()))?;
         let head =
             signed.verify(&self.key).filter(|head| (head.tenant, head.host) == (self.tenant.id, self.host));
@@ -217,6 +230,7 @@ impl<'a> Stream<'a> {
         let rejected = opened.rejected.clone();
         self.unreceipted.push_back(commit::submit(self.tenant, opened, known.is_none()).await?);
         drop(place);
+        waiting.committed(head.tip.sequence.saturating_sub(after.sequence));
         self.current = head.chain;
         match known {
             Some(at) => self.chains[at].tip = head.tip,

@@ -12,23 +12,29 @@ use rcgen::{
 };
 use serde::{Deserialize, Serialize};
 
-use super::RootKey;
+use super::wrapping::Secret;
 use crate::error::{Error, Result};
 
-const PURPOSE: &str = "certificate authority";
+/// A gateway that was away for more rotations than this must enrol again. TLS checks no longer chain.
+const PREDECESSORS: usize = 5;
 
 pub(crate) struct Authority {
-    certificate: Vec<u8>,
+    stored: StoredAuthority,
     issuer: Issuer<'static, KeyPair>,
 }
 
-#[derive(Serialize, Deserialize, sqlx::FromRow)]
-pub(crate) struct StoredAuthority {
-    #[serde(with = "hex")]
-    pub certificate: Vec<u8>,
-    #[serde(with = "hex")]
-    pub wrapped_key: Vec<u8>,
+#[derive(Clone, Serialize, Deserialize)]
+pub(super) struct StoredAuthority {
+    number: u32,
+    key: Secret,
+    certificate: Der,
+    /// Newest first: each predecessor's signature on its successor, and its own certificate, which
+    /// gateways may still pin. Their keys are gone.
+    lineage: Vec<[Der; 2]>,
 }
+
+#[derive(Clone, Serialize, Deserialize)]
+struct Der(#[serde(with = "hex")] Vec<u8>);
 
 impl From<rcgen::Error> for Error {
     fn from(error: rcgen::Error) -> Error {
@@ -37,34 +43,49 @@ impl From<rcgen::Error> for Error {
 }
 
 impl StoredAuthority {
-    pub fn generate(root: &RootKey) -> Result<StoredAuthority> {
-        let key = KeyPair::generate_for(&PKCS_ED25519)?;
-        let mut params = named("Countersign audit link");
-        params.is_ca = IsCa::Ca(BasicConstraints::Constrained(0));
-        let certificate = params.self_signed(&key)?.der().to_vec();
-        Ok(StoredAuthority { certificate, wrapped_key: root.wrap(PURPOSE, key.serialized_der()) })
+    pub fn first() -> Result<StoredAuthority> {
+        StoredAuthority::numbered(1)
     }
 
-    pub fn unwrap(self, root: &RootKey) -> Result<Authority> {
-        let key = KeyPair::try_from(&root.unwrap(PURPOSE, &self.wrapped_key)?[..])?;
-        let issuer = Issuer::from_ca_cert_der(&self.certificate[..].into(), key)?;
-        Ok(Authority { certificate: self.certificate, issuer })
+    pub fn successor(&self) -> Result<StoredAuthority> {
+        let mut next = StoredAuthority::numbered(self.number + 1)?;
+        let vouched = self.load()?.sign(&authority(next.number), signing_key(&next.key).verifying_key())?;
+        let lineage = [[Der(vouched), self.certificate.clone()]].into_iter().chain(self.lineage.clone());
+        next.lineage = lineage.take(PREDECESSORS).collect();
+        Ok(next)
+    }
+
+    pub fn load(&self) -> Result<Authority> {
+        let issuer = Issuer::from_ca_cert_der(&self.certificate.0[..].into(), key_pair(&self.key)?)?;
+        Ok(Authority { stored: self.clone(), issuer })
+    }
+
+    fn numbered(number: u32) -> Result<StoredAuthority> {
+        let key = Secret::random();
+        let certificate = Der(authority(number).self_signed(&key_pair(&key)?)?.der().to_vec());
+        Ok(StoredAuthority { number, key, certificate, lineage: Vec::new() })
     }
 }
 
 impl Authority {
-    pub fn pin(&self) -> Digest {
-        sha256(&self.certificate)
+    pub fn number(&self) -> u32 {
+        self.stored.number
     }
 
-    /// With a key that exists only in this process.
+    pub fn pin(&self) -> Digest {
+        sha256(&self.stored.certificate.0)
+    }
+
+    /// With a key that exists only in this process. Hosts' certificates from a predecessor are refused,
+    /// whereupon their gateways renew them.
     pub fn server_tls(&self, clock: Clock) -> Result<rustls::ServerConfig> {
         let key = SigningKey::from_bytes(&random());
         let mut params = named("Countersign ingest");
         params.subject_alt_names = vec![SanType::DnsName(tls::SERVER_NAME.try_into()?)];
         params.extended_key_usages = vec![ExtendedKeyUsagePurpose::ServerAuth];
         let certificate = self.sign(&params, key.verifying_key())?;
-        tls::server(self.certificate.clone(), certificate, &key, clock)
+        let lineage = self.stored.lineage.iter().flatten().map(|it| it.0.clone()).collect();
+        tls::server(certificate, &key, self.stored.certificate.0.clone(), lineage, clock)
             .map_err(|error| Error::Setup(error.to_string()))
     }
 
@@ -84,6 +105,20 @@ impl Authority {
     }
 }
 
+fn signing_key(seed: &Secret) -> SigningKey {
+    SigningKey::from_bytes(&seed.0)
+}
+
+fn key_pair(seed: &Secret) -> Result<KeyPair> {
+    Ok(KeyPair::from_pkcs8_der_and_sign_algo(&tls::private_key(&signing_key(seed)), &PKCS_ED25519)?)
+}
+
+fn authority(number: u32) -> CertificateParams {
+    let mut params = named(&format!("Countersign audit link {number}"));
+    params.is_ca = IsCa::Ca(BasicConstraints::Unconstrained);
+    params
+}
+
 fn named(name: &str) -> CertificateParams {
     let mut params = CertificateParams::default();
     params.distinguished_name.push(DnType::CommonName, name);
@@ -100,5 +135,45 @@ impl PublicKeyData for Ed25519 {
 
     fn algorithm(&self) -> &'static SignatureAlgorithm {
         &PKCS_ED25519
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use tokio_rustls::{TlsAcceptor, TlsConnector};
+
+    use super::*;
+
+    async fn connects(server: &Authority, pin: Digest, identity: Option<(Vec<u8>, &SigningKey)>) -> bool {
+        let (near, far) = tokio::io::duplex(1 << 16);
+        let acceptor = TlsAcceptor::from(std::sync::Arc::new(server.server_tls(Clock::system()).unwrap()));
+        let connector = TlsConnector::from(std::sync::Arc::new(tls::client(pin, identity).unwrap()));
+        let (client, server) =
+            tokio::join!(connector.connect(tls::SERVER_NAME.try_into().unwrap(), near), acceptor.accept(far));
+        client.is_ok() && server.is_ok()
+    }
+
+    #[tokio::test]
+    async fn an_old_pin_leads_to_the_server_for_so_many_rotations() {
+        let line = std::iter::successors(StoredAuthority::first().ok(), |it| it.successor().ok());
+        let line: Vec<_> = line.take(PREDECESSORS + 2).map(|it| it.load().unwrap()).collect();
+        let mut reached = Vec::new();
+        for pinned in &line {
+            reached.push(connects(&line[PREDECESSORS + 1], pinned.pin(), None).await);
+        }
+        assert_eq!(reached, [false, true, true, true, true, true, true]);
+    }
+
+    #[tokio::test]
+    async fn only_the_newest_authority_vouches_for_a_host() {
+        let old = StoredAuthority::first().unwrap();
+        let (old, new) = (old.load().unwrap(), old.successor().unwrap().load().unwrap());
+        let (key, id) = (SigningKey::from_bytes(&random()), countersign_record::Id::random());
+        let host =
+            HostCertificate { tenant: id, host: id, not_before: Time::default(), not_after: Time::MAX };
+        for (issuer, is_taken) in [(&old, false), (&new, true)] {
+            let certificate = issuer.issue(&host, key.verifying_key()).unwrap();
+            assert_eq!(connects(&new, old.pin(), Some((certificate, &key))).await, is_taken);
+        }
     }
 }

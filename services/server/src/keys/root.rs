@@ -1,42 +1,84 @@
-use std::{fs, path::Path};
+//! The root key, which lives outside the database: in a file, or in Vault.
 
-use aes_gcm::{
-    Aes256Gcm, KeyInit,
-    aead::{Aead, Payload},
+use std::{
+    fs::File,
+    io::Read,
+    path::{Path, PathBuf},
 };
-use countersign_proof::random;
+
+use countersign_proof::DigestKey;
 use zeroize::Zeroizing;
 
-use crate::error::{Error, Result};
+use super::{transit::Transit, wrapping::Secret};
+use crate::{
+    Config,
+    error::{Error, Result},
+};
 
-const VERSION: u8 = 1;
+const PURPOSE: &str = "wrapping key";
+const MAX_FILE_BYTES: u64 = 64 * 1024;
 
-/// Wraps every other key, and lives outside the database.
-pub(crate) struct RootKey(Aes256Gcm);
+/// With both, Vault wraps and the file only unwraps, which is how a deployment moves to Vault.
+pub(crate) struct RootKey {
+    /// Read at each use, so that a new key needs no restart.
+    file: Option<PathBuf>,
+    transit: Option<Transit>,
+}
 
 impl RootKey {
-    pub fn load(path: &Path) -> Result<RootKey> {
-        let refuse = |cause: String| Error::Setup(format!("`root_key_file` {}: {cause}", path.display()));
-        let text = Zeroizing::new(fs::read_to_string(path).map_err(|error| refuse(error.to_string()))?);
-        let mut key = Zeroizing::new([0; 32]);
-        hex::decode_to_slice(text.trim_start_matches('\u{feff}').trim(), &mut *key)
-            .map_err(|_| refuse("expected 64 hex digits, as from `openssl rand -hex 32`".into()))?;
-        Ok(RootKey(Aes256Gcm::new((&*key).into())))
+    pub fn new(config: &Config) -> Result<RootKey> {
+        config.root_key_file.as_deref().map(keys_in).transpose()?;
+        let transit = config.vault.as_ref().map(Transit::new).transpose()?;
+        Ok(RootKey { file: config.root_key_file.clone(), transit })
     }
 
-    pub fn wrap(&self, purpose: &str, secret: &[u8]) -> Vec<u8> {
-        let nonce = random::<12>();
-        let sealed = self.0.encrypt(&nonce.into(), Payload { msg: secret, aad: purpose.as_bytes() });
-        [&[VERSION][..], &nonce, &sealed.expect("keys are small")].concat()
+    /// Gives `NAME:CIPHERTEXT`, where NAME is `file:FINGERPRINT` or `vault:vVERSION`.
+    pub(super) async fn wrap(&self, secret: &Secret) -> Result<String> {
+        if let Some(transit) = &self.transit {
+            return transit.encrypt(secret).await;
+        }
+        let key = keys_in(self.file()?)?.swap_remove(0);
+        Ok(format!("{}:{}", name_in_file(&key), hex::encode(key.wrap(PURPOSE, &*secret.0))))
     }
 
-    pub fn unwrap(&self, purpose: &str, wrapped: &[u8]) -> Result<Zeroizing<Vec<u8>>> {
-        let parts = wrapped.strip_prefix(&[VERSION]).and_then(<[u8]>::split_first_chunk::<12>);
-        let secret = parts.and_then(|(nonce, msg)| {
-            self.0.decrypt(nonce.into(), Payload { msg, aad: purpose.as_bytes() }).ok()
-        });
-        secret.map(Zeroizing::new).ok_or_else(|| {
-            Error::Setup("the root key is not the one that wrapped this database's keys".into())
-        })
+    pub(super) async fn unwrap(&self, wrapped: &str) -> Result<Secret> {
+        let (name, ciphertext) = wrapped.rsplit_once(':').ok_or(Error::Damaged("keyring"))?;
+        if name.starts_with("vault:") {
+            let absent = || Error::Setup("this deployment's root key is in Vault; set `vault`".into());
+            return self.transit.as_ref().ok_or_else(absent)?.decrypt(wrapped).await;
+        }
+        let key = keys_in(self.file()?)?.into_iter().find(|key| name_in_file(key) == name);
+        let key = key.ok_or_else(|| {
+            Error::Setup("`root_key_file` lacks the root key that wrapped this deployment's keys".into())
+        })?;
+        let secret =
+            hex::decode(ciphertext).ok().and_then(|it| Secret::from_slice(&key.unwrap(PURPOSE, &it)?));
+        secret.ok_or(Error::Damaged("keyring"))
     }
+
+    /// Which root key wrapped this.
+    pub(super) fn name_in(wrapped: &str) -> &str {
+        wrapped.rsplit_once(':').unwrap_or_default().0
+    }
+
+    fn file(&self) -> Result<&Path> {
+        let absent = || Error::Setup("this deployment's root key is in a file; set `root_key_file`".into());
+        self.file.as_deref().ok_or_else(absent)
+    }
+}
+
+fn name_in_file(key: &Secret) -> String {
+    format!("file:{}", hex::encode(&DigestKey::from_bytes(*key.0).digest("root key", b"")[..8]))
+}
+
+/// The first wraps, and any unwraps. Never empty.
+fn keys_in(path: &Path) -> Result<Vec<Secret>> {
+    let refuse = |cause: String| Error::Setup(format!("`root_key_file` {}: {cause}", path.display()));
+    let mut text = Zeroizing::new(String::new());
+    let read = File::open(path).and_then(|file| file.take(MAX_FILE_BYTES).read_to_string(&mut text));
+    read.map_err(|error| refuse(error.to_string()))?;
+    let parse = |digits| Secret::from_slice(&Zeroizing::new(hex::decode(digits).ok()?));
+    let keys: Option<Vec<_>> = text.trim_start_matches('\u{feff}').split_whitespace().map(parse).collect();
+    keys.filter(|keys| !keys.is_empty())
+        .ok_or_else(|| refuse("expected 64 hex digits on each line, as from `openssl rand -hex 32`".into()))
 }

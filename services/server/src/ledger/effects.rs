@@ -37,7 +37,13 @@ async fn apply_notice(append: &mut Append<'_>, sequence: u64, notice: Notice) ->
     let Append { tenant, transaction, state, .. } = &mut *append;
     let query = |sql: &'static str| sqlx::query(sql).bind(tenant.number).bind(notice.at_ms);
     match kind {
-        notice::Kind::SealingKeyAdded(_) | notice::Kind::RangeLost(_) => {}
+        notice::Kind::RangeLost(_) => {}
+        notice::Kind::SealingKeyAdded(it) => {
+            state.sealing_key = state.sealing_key.max(tenant.sealing_key(transaction, it.key_id).await?.id);
+            let newest =
+                sqlx::query("UPDATE logs SET sealing_key = $2 WHERE tenant = $1").bind(tenant.number);
+            newest.bind(state.sealing_key.cast_signed()).execute(&mut **transaction).await?;
+        }
         notice::Kind::HostEnrolled(it) => {
             let host = id(&it.host)?;
             query(

@@ -1,7 +1,7 @@
 //! A copy, outside the database, of what a restore must not undo.
 //!
 //! ```text
-//! authority.json                  the certificate authority, its key wrapped
+//! keyring.json                    the keys that can be rotated, wrapped
 //! tenants/ID/tenant.json          name and wrapped keys
 //! tenants/ID/service/SEQUENCE     one head of the service chain with its records, by the first's number
 //! tenants/ID/revoked/HOST         the last head of each of its chains
@@ -13,18 +13,19 @@ use std::{fs, time::Duration};
 use countersign_record::Id;
 use futures::TryStreamExt;
 use object_store::{
-    ObjectStore, ObjectStoreExt, PutMode, RetryConfig, aws::AmazonS3Builder, local::LocalFileSystem,
-    path::Path, prefix::PrefixStore,
+    ObjectStore, ObjectStoreExt, PutMode, PutPayload, RetryConfig, aws::AmazonS3Builder,
+    local::LocalFileSystem, path::Path, prefix::PrefixStore,
 };
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 use crate::{
     error::{Error, Result},
-    keys::StoredAuthority,
+    keys::StoredKeyring,
     tenants::StoredTenant,
 };
 
-const MAX_OBJECT_BYTES: u64 = 4 << 20;
+const KEYRING: &str = "keyring.json";
+const MAX_OBJECT_BYTES: u64 = 64 << 20;
 
 pub(crate) struct Mirror(Box<dyn ObjectStore>);
 
@@ -64,9 +65,16 @@ impl Mirror {
         Ok(Mirror(Box::new(PrefixStore::new(store, prefix))))
     }
 
-    /// Returns the mirror's authority, which is `ours` unless it had one.
-    pub async fn keep_authority(&self, ours: &StoredAuthority) -> Result<StoredAuthority> {
-        self.keep("authority.json".into(), ours).await
+    pub async fn keyring(&self) -> Result<Option<StoredKeyring>> {
+        self.json(&KEYRING.into()).await
+    }
+
+    /// Replaces an older one, so that a retired root key opens nothing here.
+    pub async fn keep_keyring(&self, keyring: &StoredKeyring) -> Result<()> {
+        if self.keyring().await?.is_none_or(|held| held.serial < keyring.serial) {
+            self.0.put(&KEYRING.into(), to_json(keyring)).await?;
+        }
+        Ok(())
     }
 
     pub async fn keep_tenant(&self, tenant: &StoredTenant) -> Result<()> {
@@ -126,8 +134,7 @@ impl Mirror {
 
     /// Writes once, and returns what the mirror then holds.
     async fn keep<T: Serialize + DeserializeOwned>(&self, path: Path, value: &T) -> Result<T> {
-        let bytes = serde_json::to_vec(value).expect("mirrored values are plain data");
-        match self.0.put_opts(&path, bytes.into(), PutMode::Create.into()).await {
+        match self.0.put_opts(&path, to_json(value), PutMode::Create.into()).await {
             Ok(_) | Err(object_store::Error::AlreadyExists { .. }) => {
                 self.json(&path).await?.ok_or(Error::Damaged("mirror"))
             }
@@ -150,6 +157,10 @@ impl Mirror {
             Err(error) => Err(error.into()),
         }
     }
+}
+
+fn to_json(value: &impl Serialize) -> PutPayload {
+    serde_json::to_vec(value).expect("mirrored values are plain data").into()
 }
 
 fn of(tenant: Id, name: &str) -> Path {

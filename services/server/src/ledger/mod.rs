@@ -85,7 +85,7 @@ pub(crate) async fn write<const N: usize>(append: &mut Append<'_>, entries: [Ent
             Entry::Notice(kind) => seal::in_the_clear(&Checked::new(Notice { at_ms, kind: Some(kind) })?),
             Entry::Act { by, reason, kind } => {
                 let sealer =
-                    Sealer::new(&tenant.keys.sealing_key()).map_err(|_| Error::Damaged("sealing key"))?;
+                    Sealer::new(&append.sealing_key().await?).map_err(|_| Error::Damaged("sealing key"))?;
                 sealer.seal(
                     place(tenant, sequence),
                     &Checked::new(Act { at_ms, by, reason, kind: Some(kind) })?,

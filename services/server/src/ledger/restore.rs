@@ -201,6 +201,7 @@ async fn replay(append: &mut Append<'_>) -> Result<u64> {
     const DAMAGED: Error = Error::Damaged("mirror");
     let tenant = append.tenant;
     let start = super::tip(append).await?;
+    tenant.learn_keys(&mut append.transaction).await?;
     let mut tip = start;
     while let Some(batch) = tenant.shared.mirror.service(tenant.id, tip.sequence + 1).await? {
         let head = SignedHead::parse(&batch.head).map_err(|_| DAMAGED)?;

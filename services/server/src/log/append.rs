@@ -2,6 +2,7 @@ use countersign_proof::{
     Digest,
     head::{Leaf, SignedHead},
     pack::{self, Entry},
+    seal::SealingKey,
     tree::leaf_hash,
 };
 use countersign_record::Time;
@@ -72,6 +73,11 @@ impl<'a> Append<'a> {
     /// The time of this transaction's leaves.
     pub fn time(&self) -> Time {
         self.state.time
+    }
+
+    /// What records are sealed to from now on.
+    pub async fn sealing_key(&mut self) -> Result<SealingKey> {
+        self.tenant.sealing_key(&mut self.transaction, self.state.sealing_key).await
     }
 
     /// The newest head that this transaction has added for a chain.

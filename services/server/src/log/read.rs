@@ -8,7 +8,11 @@ use countersign_proof::{
     tree::{Plan, Subtree},
 };
 use countersign_record::{Id, Time};
-use sqlx::{FromRow, Row, postgres::PgRow};
+use sqlx::{
+    FromRow, Postgres, Row,
+    postgres::{PgArguments, PgRow},
+    query::QueryAs,
+};
 
 use crate::{database::Transaction, error::Result, tenant::Tenant};
 
@@ -79,12 +83,8 @@ pub(crate) async fn batches_in(
     range: Range<u64>,
 ) -> Result<Vec<StoredBatch>> {
     let query = sqlx::query_as(page!("index >= $2 AND index < $3", "index")).bind(tenant.number);
-    Ok(query
-        .bind(range.start.cast_signed())
-        .bind(range.end.cast_signed())
-        .bind(512)
-        .fetch_all(&mut **transaction)
-        .await?)
+    fetch(tenant, transaction, query.bind(range.start.cast_signed()).bind(range.end.cast_signed()).bind(512))
+        .await
 }
 
 /// Up to `most` batches of a range of the log: of all hosts, or of those where `person` has an account.
@@ -110,7 +110,7 @@ pub(crate) async fn batches_of_hosts(
         None => query.bind(Id::SERVICE.0),
         Some(person) => query.bind(person),
     };
-    Ok(query.fetch_all(&mut **transaction).await?)
+    fetch(tenant, transaction, query).await
 }
 
 /// Up to `most` of a chain's batches, from the one that holds `sequence`.
@@ -123,7 +123,7 @@ pub(crate) async fn batches_of_chain(
 ) -> Result<Vec<StoredBatch>> {
     let query =
         sqlx::query_as(page!("chain = $2 AND last_sequence >= $3", "last_sequence")).bind(tenant.number);
-    Ok(query.bind(chain.0).bind(sequence.cast_signed()).bind(most).fetch_all(&mut **transaction).await?)
+    fetch(tenant, transaction, query.bind(chain.0).bind(sequence.cast_signed()).bind(most)).await
 }
 
 /// A page of a chain's batches, backwards from the one that holds `sequence`.
@@ -137,13 +137,17 @@ pub(crate) async fn batches_until(
         "chain = $2 AND first_sequence <= $3 AND last_sequence < $3 + 1024",
         "last_sequence DESC"
     ));
-    Ok(query
-        .bind(tenant.number)
-        .bind(chain.0)
-        .bind(sequence.cast_signed())
-        .bind(256)
-        .fetch_all(&mut **transaction)
-        .await?)
+    fetch(tenant, transaction, query.bind(tenant.number).bind(chain.0).bind(sequence.cast_signed()).bind(256))
+        .await
+}
+
+async fn fetch(
+    tenant: &Tenant,
+    transaction: &mut Transaction,
+    query: QueryAs<'_, Postgres, StoredBatch, PgArguments>,
+) -> Result<Vec<StoredBatch>> {
+    let page = query.fetch_all(&mut **transaction).await?;
+    tenant.learn_keys(transaction).await.map(|()| page)
 }
 
 /// The hashes of the subtrees that end with some leaves.

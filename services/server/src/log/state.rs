@@ -21,6 +21,8 @@ pub(crate) struct State {
     /// Leaves below this may have expired.
     pub expired_size: u64,
     pub shortest_wait: Option<Duration>,
+    /// The id of the key that new records are sealed to.
+    pub sealing_key: u32,
     note: Option<String>,
     note_frontier: Vec<u8>,
 }
@@ -67,6 +69,7 @@ impl State {
             shortest_wait: row
                 .try_get::<Option<i64>, _>("shortest_wait_ms")?
                 .map(|ms| Duration::from_millis(ms.unsigned_abs())),
+            sealing_key: row.try_get::<i32, _>("sealing_key")?.unsigned_abs(),
             note: row.try_get("checkpoint")?,
             note_frontier: row.try_get("checkpoint_frontier")?,
         })

@@ -106,6 +106,7 @@ async fn select(
     .bind(most)
     .fetch_all(&mut *transaction)
     .await?;
+    tenant.learn_keys(&mut transaction).await?;
     let (mut opener, mut blocks) = (tenant.opener(), Vec::new());
     for row in rows {
         let (id, place) = (Id(row.try_get("id")?), row.try_get("placed_sequence")?);

@@ -29,6 +29,7 @@ pub(crate) struct Dispatch {
     /// One at a time, so that an older reading never replaces a newer.
     readings: Rounds<(), ()>,
     pub(super) roster: watch::Sender<Roster>,
+    pub(super) keys: watch::Sender<rpc::Keys>,
     /// The petitions that have a verdict.
     pub(super) decided: watch::Sender<HashSet<Id>>,
 }
@@ -81,7 +82,7 @@ pub(crate) async fn watch(tenant: Arc<Tenant>) {
         };
         let failure = round.await.err();
         if let Some(error) = failure.as_ref().filter(|_| !failing) {
-            tracing::warn!(tenant = %tenant.id, "cannot look for blocks and verdicts: {error}");
+            tracing::warn!(tenant = %tenant.id, "cannot look for blocks, verdicts and keys: {error}");
         }
         failing = failure.is_some();
         _ = tokio::time::timeout(POLL, dispatch.woken.notified()).await;
@@ -100,13 +101,24 @@ pub(super) async fn refresh(tenant: &Tenant) -> Result<()> {
 
 async fn read(tenant: &Tenant) -> Result<()> {
     let dispatch = &tenant.dispatch;
-    let query = sqlx::query_as::<_, (i32, i64, Vec<Uuid>)>(
-        "SELECT generation, (SELECT coalesce(max(changed_sequence), 0) FROM blocks WHERE tenant = $1),
+    let query = sqlx::query_as::<_, (i32, i32, i64, Vec<Uuid>)>(
+        "SELECT generation, sealing_key, (SELECT coalesce(max(changed_sequence), 0) FROM blocks WHERE tenant = $1),
                 ARRAY(SELECT id FROM petitions WHERE tenant = $1 AND decided)
          FROM logs WHERE tenant = $1",
     );
-    let (generation, sequence, decided) =
-        query.bind(tenant.number).fetch_one(&mut *tenant.begin().await?).await?;
+    let mut transaction = tenant.begin().await?;
+    let (generation, key_id, sequence, decided) =
+        query.bind(tenant.number).fetch_one(&mut *transaction).await?;
+    let key = tenant.sealing_key(&mut transaction, key_id.unsigned_abs()).await?;
+    drop(transaction);
+    let authority = &tenant.shared.keys.ring().authority;
+    let keys = rpc::Keys {
+        sealing_key_id: key.id,
+        sealing_key: key.public.into(),
+        authority: authority.number(),
+        pin: authority.pin().into(),
+    };
+    dispatch.keys.send_if_modified(|known| std::mem::replace(known, keys) != *known);
     let decided: HashSet<_> = decided.into_iter().map(Id).collect();
     dispatch.decided.send_if_modified(|known| std::mem::replace(known, decided) != *known);
     if dispatch.roster.borrow().version != (generation.unsigned_abs(), sequence.unsigned_abs()) {
@@ -127,6 +139,7 @@ async fn load(tenant: &Tenant) -> Result<Roster> {
         "SELECT placed_sequence, placed FROM blocks WHERE tenant = $1 AND lifted IS NULL ORDER BY placed_sequence",
     );
     let records = records.bind(tenant.number).fetch_all(&mut *transaction).await?;
+    tenant.learn_keys(&mut transaction).await?;
     drop(transaction);
 
     let (mut opener, mut in_force) = (tenant.opener(), Vec::new());

@@ -1,10 +1,10 @@
-//! The part of one gateway's stream that is not shipping: blocks and verdicts down, petitions up.
+//! The part of one gateway's stream that is not shipping: blocks, keys and verdicts down, petitions up.
 
 use std::{collections::HashSet, sync::Arc};
 
 use countersign_record::Id;
 use countersign_wire::{
-    MAX_PETITIONS,
+    MAX_PETITIONS, Order,
     rpc::{self, ship_response::Message as Down},
 };
 use tokio::sync::watch;
@@ -21,6 +21,7 @@ pub(crate) struct Line {
     /// A host's next stream may begin before this one is seen to have ended.
     id: Id,
     roster: watch::Receiver<Roster>,
+    keys: watch::Receiver<rpc::Keys>,
     decided: watch::Receiver<HashSet<Id>>,
     sent: Version,
     waiting: HashSet<Id>,
@@ -28,23 +29,25 @@ pub(crate) struct Line {
 
 pub(crate) enum News {
     Blocks,
+    Keys,
     Verdict(Id),
 }
 
 impl Line {
     pub fn new(tenant: Arc<Tenant>, host: Id) -> Line {
         let (roster, decided) = (tenant.dispatch.roster.subscribe(), tenant.dispatch.decided.subscribe());
-        Line { tenant, host, id: Id::random(), roster, decided, sent: (0, 0), waiting: HashSet::new() }
+        let keys = tenant.dispatch.keys.subscribe();
+        Line { tenant, host, id: Id::random(), roster, keys, decided, sent: (0, 0), waiting: HashSet::new() }
     }
 
-    pub async fn opening_blocks(&mut self) -> Result<Down> {
+    pub async fn opening_orders(&mut self) -> Result<[Down; 2]> {
         dispatch::refresh(&self.tenant).await?;
-        Ok(self.blocks())
+        Ok([self.blocks(), self.keys()])
     }
 
     /// Waits for something to tell the gateway. Dropping the wait loses nothing.
     pub async fn news(&mut self) -> News {
-        let Line { host, roster, decided, sent, waiting, .. } = self;
+        let Line { host, roster, keys, decided, sent, waiting, .. } = self;
         loop {
             if roster.borrow_and_update().version_for(*host) > *sent {
                 return News::Blocks;
@@ -54,6 +57,7 @@ impl Line {
             }
             tokio::select! {
                 _ = roster.changed() => {}
+                Ok(()) = keys.changed() => return News::Keys,
                 _ = decided.changed(), if !waiting.is_empty() => {}
             }
         }
@@ -62,6 +66,7 @@ impl Line {
     pub async fn order(&mut self, news: News) -> Result<Option<Down>> {
         match news {
             News::Blocks => Ok(Some(self.blocks())),
+            News::Keys => Ok(Some(self.keys())),
             News::Verdict(id) => {
                 self.waiting.remove(&id);
                 Ok(petitions::verdict(&self.tenant, self.host, id).await?.map(Down::Verdict))
@@ -113,6 +118,10 @@ impl Line {
         {
             tracing::debug!(host = %self.host, "its petitions stay until they expire: {error}");
         }
+    }
+
+    fn keys(&mut self) -> Down {
+        Down::Keys(self.keys.borrow_and_update().sign(self.tenant.id, self.host, &self.tenant.keys.log))
     }
 
     fn blocks(&mut self) -> Down {

@@ -35,8 +35,15 @@ impl Petition {
         })
     }
 
-    pub fn unwrap(tenant: &Tenant, host: Id, id: Id, wrapped: &[u8]) -> Option<Petition> {
-        Petition::read(&unwrap(tenant, "petition", host, id, wrapped)?)
+    pub async fn unwrap(
+        tenant: &Tenant,
+        transaction: &mut Transaction,
+        host: Id,
+        id: Id,
+        wrapped: &[u8],
+    ) -> Result<Option<Petition>> {
+        let message = unwrap(tenant, transaction, &purpose(tenant, "petition", host, id), wrapped).await?;
+        Ok(message.as_ref().and_then(Petition::read))
     }
 }
 
@@ -112,16 +119,24 @@ pub(super) async fn settle(
 pub(super) async fn verdict(tenant: &Tenant, host: Id, id: Id) -> Result<Option<rpc::Signed>> {
     let query =
         sqlx::query_scalar::<_, Vec<u8>>("SELECT wrapped FROM petitions WHERE tenant = $1 AND id = $2");
-    let wrapped = query.bind(tenant.number).bind(id.0).fetch_optional(&mut *tenant.begin().await?).await?;
-    Ok(wrapped.and_then(|wrapped| unwrap(tenant, "verdict", host, id, &wrapped)))
+    let mut transaction = tenant.begin().await?;
+    let wrapped = query.bind(tenant.number).bind(id.0).fetch_optional(&mut *transaction).await?;
+    let Some(wrapped) = wrapped else { return Ok(None) };
+    unwrap(tenant, &mut transaction, &purpose(tenant, "verdict", host, id), &wrapped).await
 }
 
 fn wrap(tenant: &Tenant, what: &str, host: Id, id: Id, message: &impl Message) -> Vec<u8> {
-    tenant.shared.root_key.wrap(&purpose(tenant, what, host, id), &message.encode_to_vec())
+    tenant.shared.keys.ring().wrap(&purpose(tenant, what, host, id), &message.encode_to_vec())
 }
 
-fn unwrap<M: Message + Default>(tenant: &Tenant, what: &str, host: Id, id: Id, wrapped: &[u8]) -> Option<M> {
-    M::decode(&tenant.shared.root_key.unwrap(&purpose(tenant, what, host, id), wrapped).ok()?[..]).ok()
+async fn unwrap<M: Message + Default>(
+    tenant: &Tenant,
+    transaction: &mut Transaction,
+    purpose: &str,
+    wrapped: &[u8],
+) -> Result<Option<M>> {
+    let bytes = tenant.shared.keys.unwrap(transaction, purpose, wrapped).await?;
+    Ok(bytes.and_then(|bytes| M::decode(&bytes[..]).ok()))
 }
 
 /// Ties the ciphertext to its row, so that nobody is shown one call's values and decides another.

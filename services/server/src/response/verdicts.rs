@@ -121,7 +121,8 @@ async fn view(
     viewer: &str,
 ) -> Result<Option<WaitingCall>> {
     let (id, host_id) = (Id(row.try_get("id")?), Id(row.try_get("host")?));
-    let Some(petition) = Petition::unwrap(tenant, host_id, id, row.try_get("wrapped")?) else {
+    let Some(petition) = Petition::unwrap(tenant, transaction, host_id, id, row.try_get("wrapped")?).await?
+    else {
         return Ok(None);
     };
     let Petition { actor, action, values, .. } = petition;

@@ -27,7 +27,7 @@ pub(crate) use holds::{Hold, HoldTerms, find_hold, list_holds, place_hold, relea
 pub use policies::PolicyTerms;
 pub(crate) use policies::{Policy, cancel_policy, has_policy, list_policies, set_policy};
 pub(crate) use resent::deleted_among;
-pub(crate) use schedule::{Status, status, watch};
+pub(crate) use schedule::{Status, overdue, status, watch};
 use sqlx::{Row, postgres::PgRow};
 pub(crate) use sweep::{keep_landmark, sweep};
 

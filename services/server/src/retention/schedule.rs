@@ -51,9 +51,18 @@ pub(crate) async fn status(tenant: &Tenant) -> Result<Status> {
         waiting_period: Period(tenant.shared.config.retention.waiting_period).to_string(),
         last_run: list_runs(tenant, None, 1).await?.pop(),
         due: due.expired,
-        overdue: expiry::due(tenant, overdue_before(in_force.keep, now), now, None).await?.expired,
+        overdue: overdue(tenant).await?,
         held: due.held,
     })
+}
+
+/// How many records more than one run should have deleted.
+pub(crate) async fn overdue(tenant: &Tenant) -> Result<u64> {
+    let mut transaction = tenant.begin().await?;
+    let now = tenant.log_time(&mut transaction).await?;
+    let Some(policy) = policies::in_force(tenant, &mut transaction, now).await? else { return Ok(0) };
+    drop(transaction);
+    Ok(expiry::due(tenant, overdue_before(policy.keep, now), now, None).await?.expired)
 }
 
 pub(crate) async fn watch(tenant: Arc<Tenant>) {

@@ -28,6 +28,7 @@ use crate::{
 };
 
 const STEPS_PER_SECOND: NonZeroU32 = NonZeroU32::new(50).expect("it is not zero");
+const DAMAGED: Error = Error::Damaged("sign-in provider");
 const NO_PROVIDER: Error =
     Error::NotFound("sign-in provider; the server's operator sets one with `countersign tenant provider`");
 
@@ -61,7 +62,7 @@ impl Default for SignIns {
 pub(crate) async fn set_provider(tenant: &Tenant, provider: Provider, secret: Option<&str>) -> Result<()> {
     let clock = &tenant.shared.clock;
     Client::discover(provider.clone(), None, clock).await?.check_keys().await?;
-    let wrapped_secret = secret.map(|it| tenant.shared.root_key.wrap(&purpose(tenant), it.as_bytes()));
+    let wrapped_secret = secret.map(|it| tenant.shared.keys.ring().wrap(&purpose(tenant), it.as_bytes()));
     record(tenant, ProviderSet { provider: Some(provider), wrapped_secret }).await
 }
 
@@ -118,10 +119,16 @@ async fn stored(tenant: &Tenant) -> Result<(Provider, Option<Zeroizing<Vec<u8>>>
     let row = sqlx::query_as::<_, (Vec<u8>, Option<Vec<u8>>)>(
         "SELECT settings, wrapped_secret FROM providers WHERE tenant = $1",
     );
+    let mut transaction = tenant.begin().await?;
     let (settings, wrapped) =
-        row.bind(tenant.number).fetch_optional(&mut *tenant.begin().await?).await?.ok_or(NO_PROVIDER)?;
-    let secret = wrapped.map(|it| tenant.shared.root_key.unwrap(&purpose(tenant), &it)).transpose()?;
-    Ok((Provider::decode(&settings[..]).map_err(|_| Error::Damaged("sign-in provider"))?, secret))
+        row.bind(tenant.number).fetch_optional(&mut *transaction).await?.ok_or(NO_PROVIDER)?;
+    let secret = match wrapped {
+        Some(it) => {
+            Some(tenant.shared.keys.unwrap(&mut transaction, &purpose(tenant), &it).await?.ok_or(DAMAGED)?)
+        }
+        None => None,
+    };
+    Ok((Provider::decode(&settings[..]).map_err(|_| DAMAGED)?, secret))
 }
 
 async fn record(tenant: &Tenant, set: ProviderSet) -> Result<()> {

@@ -36,7 +36,7 @@ impl Error {
             Error::Conflict(_) | Error::Halted | Error::Damaged(_) => StatusCode::CONFLICT,
             Error::TooLarge(_) => StatusCode::PAYLOAD_TOO_LARGE,
             Error::Busy(_) => StatusCode::TOO_MANY_REQUESTS,
-            Error::Provider(_) => StatusCode::SERVICE_UNAVAILABLE,
+            Error::Provider(_) | Error::Draining => StatusCode::SERVICE_UNAVAILABLE,
             Error::Database(_) | Error::Mirror(_) | Error::Setup(_) => {
                 // The cause names the operator's machines, and is no tenant's business.
                 tracing::warn!("a request failed: {self}");

@@ -75,6 +75,7 @@ pub(crate) async fn open_records(investigator: &Investigator, wanted: &[Wanted])
     let tenant = investigator.viewer().tenant();
     let mut opened: Vec<Opened> = wanted.iter().map(|_| None).collect();
     let (mut transaction, mut opener) = (tenant.begin().await?, tenant.opener());
+    tenant.learn_keys(&mut transaction).await?;
     Planning::ByKey.apply(&mut transaction).await?;
     let mut rows = sqlx::query(BATCHES)
         .bind(tenant.number)
