@@ -1,0 +1,13 @@
+FROM rust:1.95-bookworm AS build
+WORKDIR /source
+COPY . .
+RUN cargo build --locked --release --package countersign \
+    && install -s target/release/countersign /countersign
+
+FROM debian:bookworm-slim
+COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/
+COPY --from=build /countersign /usr/local/bin/
+USER 65532:65532
+EXPOSE 8080 8443 9464
+ENTRYPOINT ["countersign"]
+CMD ["server", "--config", "/etc/countersign/server.toml"]

@@ -1,0 +1,7 @@
+apiVersion: v2
+name: countersign
+description: The Countersign server, an audit system for AI agents
+type: application
+version: 0.1.0
+appVersion: 0.1.0
+kubeVersion: ">=1.27.0-0"
