@@ -109,6 +109,33 @@ need_faketime() {
   compgen -G '/usr/lib/*/faketime/libfaketimeMT.so.1' >/dev/null || install_package libfaketime libfaketime libfaketime
 }
 
+# from_conda_forge FOLDER PACKAGE...: keeps them in target/tools/FOLDER. Fails where there is no micromamba.
+from_conda_forge() {
+  local prefix=$target/tools/$1
+  shift
+  [[ -e $prefix/installed && $(<"$prefix/installed") == "$*" ]] && return
+  has micromamba || return
+  echo "Installing $* in $prefix..." >&2
+  micromamba create --yes --quiet --prefix "$prefix" --channel conda-forge "$@" >&2 || fail "could not install $*."
+  echo "$*" >"$prefix/installed"
+}
+
+# What the production drills meet. A drill whose program is missing is skipped, and says so.
+need_production_tools() {
+  from_conda_forge operations vault=2.0 kubernetes-helm=4.2 kubernetes-{server,client}=1.34 etcd=3.4 prometheus=2 || true
+  from_conda_forge postgresql postgresql=18 || true
+  has apt-get || return 0
+  has haproxy || [[ -x /usr/sbin/haproxy ]] || install_package HAProxy haproxy haproxy
+  has pgbouncer || [[ -x /usr/sbin/pgbouncer ]] || install_package PgBouncer pgbouncer pgbouncer
+  has dpkg-shlibdeps || install_package "Debian's packaging tools" dpkg-dev dpkg
+}
+
+need_release_linters() {
+  if has cargo-deny && has buf; then return; fi
+  from_conda_forge linters cargo-deny=0.19 buf=1.66 || fail "install micromamba, or else cargo-deny and buf."
+  PATH=$PATH:$target/tools/linters/bin
+}
+
 has_python() {
   python3 -c 'import ensurepip, sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null
 }

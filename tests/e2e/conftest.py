@@ -7,7 +7,7 @@ import pytest
 pytest.register_assert_rewrite("harness")
 
 from harness.console import Browser  # noqa: E402
-from harness.deployment import Deployment  # noqa: E402
+from harness.deployment import Deployment, borrow_database  # noqa: E402
 from harness.destination import Destination  # noqa: E402
 from harness.mirror import FolderMirror, S3Mirror  # noqa: E402
 from harness.process import BINARY  # noqa: E402
@@ -38,7 +38,7 @@ def own_server(tmp_path_factory: pytest.TempPathFactory) -> Iterator[Server]:
 @pytest.fixture
 def deployment(request: pytest.FixtureRequest, tmp_path: Path, server: Server) -> Iterator[Deployment]:
     mirror = S3Mirror() if getattr(request, "param", None) == "s3" else FolderMirror(tmp_path)
-    with closing(mirror), closing(Deployment(tmp_path, server, mirror)) as deployment:
+    with closing(mirror), closing(Deployment(tmp_path, borrow_database(server), mirror)) as deployment:
         yield deployment
 
 

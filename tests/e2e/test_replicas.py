@@ -1,26 +1,24 @@
 """The production commands, and several server processes on one database."""
 
+import signal
 from concurrent.futures import ThreadPoolExecutor
-from hashlib import sha256
 
 from harness.deployment import POLICY
+from harness.drill import assert_in_the_log, steady_work
 from harness.evidence import assert_each_record_arrived_once
+from harness.ports import free_port
+from harness.process import eventually
 from harness.reports import clean_reports, findings
-
-
-def merkle_root(leaves):
-    """RFC 6962, section 2.1."""
-    if len(leaves) == 1:
-        return sha256(b"\0" + leaves[0]).digest()
-    half = 1 << (len(leaves) - 1).bit_length() - 1
-    return sha256(b"\1" + merkle_root(leaves[:half]) + merkle_root(leaves[half:])).digest()
+from harness.server import Api
+from harness.tools import haproxy, listens
 
 
 def test_setting_up_and_each_mistake_on_the_way(deployment):
     server = deployment.replica()
     assert "countersign migrate" in server.operate("server", status=1).stderr
-    server.operate("migrate")
-    server.operate("migrate")
+    with ThreadPoolExecutor() as pool:
+        assert len(set(pool.map(lambda _: server.operate("migrate").stdout, range(4)))) == 1
+    assert "CREATE EXTENSION citus" in server.operate("migrate", "--citus", status=1).stderr
     created = server.operate("tenant", "create", "acme", *POLICY, "--json").json()
     assert "already" in server.operate("tenant", "create", "ACME", *POLICY, status=1).stderr
     assert server.operate("tenant", "list", "--json").json() == [created]
@@ -41,10 +39,16 @@ def test_setting_up_and_each_mistake_on_the_way(deployment):
     assert server.verify()["ok"]
     assert server.stop() == 0
 
+    with server.database() as database:
+        database.execute("insert into _sqlx_migrations values (9999, 'from the future', now(), true, '', 0)")
+        for command in ("server", "migrate"):
+            assert "later release" in server.operate(command, status=1).stderr
+        database.execute("alter role current_user set synchronous_commit = off")
+    assert "could lose acknowledged records" in server.operate("server", status=1).stderr
+
 
 def test_two_servers_never_sign_conflicting_checkpoints(deployment, new_workstation):
-    servers = [deployment.start(), deployment.replica()]
-    servers[1].up()
+    servers = deployment.start_pair()
     workstations = [new_workstation(server) for server in servers]
 
     def work(workstation):
@@ -59,15 +63,72 @@ def test_two_servers_never_sign_conflicting_checkpoints(deployment, new_workstat
     with ThreadPoolExecutor() as pool:
         signed = list(pool.map(work, workstations))
 
-    with servers[0].database() as database:
-        leaves = [leaf for (leaf,) in database.execute("select leaf from leaves order by index")]
     for checkpoints in signed:
         sizes = [it["size"] for it in checkpoints]
         assert sizes == sorted(sizes) and len(set(sizes)) >= 5
-        assert all(it["root"] == merkle_root(leaves[: it["size"]]).hex() for it in checkpoints)
+        assert_in_the_log(servers[0], checkpoints)
     for workstation in workstations:
         assert len(workstation.actions()) == 25
         assert_each_record_arrived_once(workstation)
     assert servers[0].api("admin").get("/v1/checkpoint") == servers[1].api("admin").get("/v1/checkpoint")
     clean_reports(servers[1])
     assert findings(servers[0]) == []
+
+
+def balanced(deployment):
+    """Two servers, and the balancer that their gateways are told to use."""
+    port = free_port()
+    deployment.env["COUNTERSIGN__INGEST__ADDRESS"] = f"localhost:{port}"
+    servers = deployment.start_pair()
+    lines = [
+        "option httpchk GET /readyz",
+        # As a TLSRoute does, it goes by the name that the gateway asks for.
+        "tcp-request inspect-delay 5s",
+        "tcp-request content reject unless { req.ssl_sni localhost }",
+        *(f"server {it.api_port} 127.0.0.1:{it.ingest_port} check port {it.api_port} inter 200" for it in servers),
+    ]
+    return servers, haproxy(deployment.folder, port, *lines)
+
+
+def with_and_without_gateway(servers):
+    def look():
+        counts = [it.metric("countersign_gateways_connected") for it in servers]
+        return sorted(counts) == [0, 1] and (servers if counts[0] else servers[::-1])
+
+    return eventually(look, "the gateway to be on one server")
+
+
+def test_a_gateway_moves_between_servers_with_no_loss(deployment, new_workstation):
+    deployment.env["COUNTERSIGN__DRAIN"] = "3s"
+    servers, balancer = balanced(deployment)
+    with balancer, steady_work(new_workstation(servers[0])) as work:
+        leaving, staying = with_and_without_gateway(servers)
+        leaving.process.send_signal(signal.SIGTERM)
+        eventually(lambda: Api(leaving.url, None).request("GET", "/readyz").status == 503, "the drain")
+        assert leaving.api("analyst").get("/v1/stats")["total"] > 0
+        eventually(lambda: not listens(leaving.ingest_port), "it to take no more gateways")
+        assert leaving.process.wait() == 0
+        work.goes_on()
+        assert staying.metric("countersign_gateways_connected") == 1
+
+        leaving.up()
+        staying.kill()
+        work.goes_on()
+        staying.up()
+
+
+def test_blocks_and_verdicts_reach_a_gateway_on_another_server(deployment, new_workstation):
+    servers, balancer = balanced(deployment)
+    with balancer:
+        workstation = new_workstation(servers[0])
+        workstation.require_second_person()
+        api, agent = with_and_without_gateway(servers)[1].api("approver"), workstation.agent()
+        agent.begin()
+        [call] = eventually(lambda: api.items("/v1/approvals"), "a call to wait")
+        api.post(f"/v1/approvals/{call['id']}", {"decision": "approve"})
+        assert agent.result().ok
+
+        agent.begin()
+        eventually(lambda: api.items("/v1/approvals"), "another call to wait")
+        block = api.post("/v1/blocks", {"host": workstation.host()["id"]})
+        assert block["id"] in agent.result().error["message"]

@@ -14,12 +14,11 @@ from urllib.parse import urlsplit
 
 from faults.agents import Agents
 from faults.machine import Clock, Disk
-from faults.postgres import Postgres
+from harness.postgres import Postgres
 from faults.relay import Relay
 from faults.tally import Shipped, Tally
 from harness.deployment import Deployment, Replica
 from harness.destination import Destination
-from harness.mirror import FolderMirror
 from harness.server import Api
 from harness.workstation import Workstation
 
@@ -39,13 +38,6 @@ class Host:
     clock: Clock
     agents: Agents
     shipped: Shipped
-
-
-class RelayedDeployment(Deployment):
-    def __init__(self, folder: Path, database_url: str) -> None:
-        self.folder, self.database_url, self.mirror = folder, database_url, FolderMirror(folder)
-        self.tokens, self.replicas = {}, []
-        (folder / "root.key").write_text(f"{secrets.token_hex(32)}\n")
 
 
 def within(seconds: float, condition: Callable[[], object]) -> bool:
@@ -71,7 +63,7 @@ class Rig:
         self.postgres.up()
         self.postgres.create_database()
         self.database_link = cleanup.enter_context(closing(Relay(self.postgres.port)))
-        self.server = RelayedDeployment(folder, self.postgres.url(self.database_link.port)).replica()
+        self.server = Deployment(folder, self.postgres.url(self.database_link.port)).replica()
         self.server_clock = Clock(folder / "server.clock")
         self.audit_link = cleanup.enter_context(closing(Relay(_ingest_port(self.server))))
         self._start_server()

@@ -11,9 +11,10 @@ from urllib.parse import urlsplit
 import psycopg
 from psycopg import sql
 
-from harness.mirror import Mirror
+from harness.mirror import FolderMirror, Mirror
 from harness.ports import free_port
-from harness.process import PATIENCE_SECONDS, Daemon
+from harness.postgres import system_binaries
+from harness.process import PATIENCE_SECONDS, Daemon, run
 from harness.server import Api, Server
 
 POLICY = ("--keep", "12mo", "--requirement", "A test", "--owner", "dana")
@@ -26,16 +27,16 @@ class Replica(Server):
         self.deployment = deployment
         self.dir = deployment.folder
         self.config_file = self.dir / f"{name}.toml"
-        self.api_port = free_port()
+        self.api_port, self.ingest_port = free_port(), free_port()
         self.config_file.write_text(
             f'database_url = "{deployment.database_url}"\n'
-            f'root_key_file = "root.key"\nmirror = "{deployment.mirror.location}"\n\n'
+            f'root_key_file = "root.key"\nmirror = "{deployment.mirror.location}"\ndrain = "0s"\n\n'
             f'[api]\nlisten = "127.0.0.1:{self.api_port}"\n\n'
-            f'[ingest]\nlisten = "127.0.0.1:{free_port()}"\n'
+            f'[ingest]\nlisten = "127.0.0.1:{self.ingest_port}"\n'
         )
         self.url = f"http://127.0.0.1:{self.api_port}"
         arguments: list[str | Path] = ["server", "--config", self.config_file]
-        Daemon.__init__(self, arguments, self.dir / f"{name}.log", deployment.mirror.env)
+        Daemon.__init__(self, arguments, self.dir / f"{name}.log", deployment.env)
 
     def up(self) -> None:
         self.start(self._is_ready)
@@ -47,15 +48,20 @@ class Replica(Server):
         return self.dir / f"{tenant}.trust.toml"
 
     def database(self) -> psycopg.Connection[Any]:
-        return psycopg.connect(self.deployment.database_url, autocommit=True)
+        return psycopg.connect(self.deployment.owner_url, autocommit=True)
 
     def create_tenant(self, name: str) -> None:
         """One token holds every role that tests need. Its trust file is taken once, and never renewed."""
         self.operate("tenant", "create", name, *POLICY)
-        roles = "admin,analyst,compliance"
+        roles = "admin,analyst,investigator,compliance,approver"
         issued = self.operate("tenant", "token", name, "--person", "dana", "--role", roles, "--json")
         self.deployment.tokens[name] = issued.json()["token"]
         self.trust_file(name).write_text(self.api("admin", name).get("/v1/trust"))
+
+    def metric(self, name: str) -> float:
+        """Summed over its labels."""
+        lines = Api(self.url, None).get("/metrics").splitlines()
+        return sum(float(line.split()[-1]) for line in lines if line.startswith(name + "{"))
 
     def _is_ready(self) -> bool:
         with suppress(ConnectionError), socket.create_connection(("127.0.0.1", self.api_port)):
@@ -64,38 +70,33 @@ class Replica(Server):
 
 
 class Deployment:
-    """Its database lies in another server's PostgreSQL, and belongs to a role that is no superuser."""
+    """`env` is for every server and command. They use `database_url`, but for `migrate`."""
 
-    def __init__(self, folder: Path, lender: Server, mirror: Mirror) -> None:
+    def __init__(self, folder: Path, database_url: str, mirror: Mirror | None = None) -> None:
         self.folder = folder
-        self.mirror = mirror
+        self.database_url = self.owner_url = database_url
+        self.mirror = mirror or FolderMirror(folder)
+        self.env = dict(self.mirror.env)
         self.tokens: dict[str, str] = {}
         self.replicas: list[Replica] = []
-        name, password = f"owner_{secrets.token_hex(4)}", secrets.token_hex(12)
-        with lender.database() as database:
-            for statement in (
-                "create role {name} login createrole password {password}",
-                "create database {name} owner {name}",
-                # The lender has made this role, and from PostgreSQL 16 on only its maker may grant it.
-                "grant countersign_service to {name}",
-            ):
-                database.execute(sql.SQL(statement).format(name=sql.Identifier(name), password=password))
-            [(self.tools,)] = database.execute("select setting from pg_config where name = 'BINDIR'")
-        port = urlsplit(lender.description["database_url"]).port
-        self.database_url = f"postgres://{name}:{password}@127.0.0.1:{port}/{name}"
         (folder / "root.key").write_text(f"{secrets.token_hex(32)}\n")
 
     def replica(self) -> Replica:
         self.replicas.append(Replica(self, f"server-{len(self.replicas)}"))
         return self.replicas[-1]
 
-    def start(self) -> Replica:
+    def start(self, *migrate_options: str) -> Replica:
         """A running server with the tenant `acme`."""
-        server = self.replica()
-        server.operate("migrate")
+        server, as_owner = self.replica(), {**self.env, "COUNTERSIGN__DATABASE_URL": self.owner_url}
+        run("migrate", *migrate_options, "--config", server.config_file, env=as_owner)
         server.up()
         server.create_tenant("acme")
         return server
+
+    def start_pair(self) -> list[Replica]:
+        servers = [self.start(), self.replica()]
+        servers[1].up()
+        return servers
 
     def back_up(self) -> Path:
         dump = self.folder / f"{secrets.token_hex(4)}.dump"
@@ -110,5 +111,19 @@ class Deployment:
             replica.close()
 
     def _run(self, tool: str, *arguments: str | Path) -> None:
-        command: list[str | Path] = [Path(self.tools, tool), "--dbname", self.database_url, *arguments]
+        command: list[str | Path] = [system_binaries() / tool, "--dbname", self.owner_url, *arguments]
         subprocess.run(command, check=True, timeout=PATIENCE_SECONDS)
+
+
+def borrow_database(lender: Server) -> str:
+    """A new one in that server's PostgreSQL. It belongs to a role that is no superuser."""
+    name, password = f"owner_{secrets.token_hex(4)}", secrets.token_hex(12)
+    with lender.database() as database:
+        for statement in (
+            "create role {name} login createrole password {password}",
+            "create database {name} owner {name}",
+            # The lender has made this role, and from PostgreSQL 16 on only its maker may grant it.
+            "grant countersign_service to {name}",
+        ):
+            database.execute(sql.SQL(statement).format(name=sql.Identifier(name), password=password))
+    return f"postgres://{name}:{password}@127.0.0.1:{urlsplit(lender.description['database_url']).port}/{name}"

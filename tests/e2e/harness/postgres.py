@@ -14,6 +14,7 @@ import psycopg
 
 from harness.ports import free_port
 from harness.process import PATIENCE_SECONDS, eventually
+from harness.tools import spawn
 
 OWNER = "countersign"
 SETTINGS = {
@@ -27,25 +28,38 @@ SETTINGS = {
     "min_wal_size": "2MB",
     "max_wal_size": "8MB",
 }
+# PostgreSQL and PgBouncer refuse to run as root.
+ACCOUNT = "postgres" if os.geteuid() == 0 else None
 
 
 class Postgres:
-    def __init__(self, folder: Path, log: Path) -> None:
-        self.data, self.log = folder / "data", log
-        self.port, self.password = free_port(), secrets.token_hex(12)
+    """`folder` must be one that ACCOUNT can reach. With a `primary`, it is that one's standby."""
+
+    def __init__(
+        self, folder: Path, log: Path, binaries: Path | None = None, primary: "Postgres | None" = None
+    ) -> None:
+        self.data, self.log, self.binaries = folder / "data", log, binaries or system_binaries()
+        self.port, self.settings = free_port(), dict(SETTINGS)
+        self.password: str = primary.password if primary else secrets.token_hex(12)
         self.process: subprocess.Popen[bytes] | None = None
-        self.account = "postgres" if os.geteuid() == 0 else None
         password_file = folder / "password"
         password_file.write_text(self.password)
-        if self.account:
-            shutil.chown(folder, self.account)
-            shutil.chown(password_file, self.account)
-        terms = ["--username=postgres", "--auth=scram-sha-256", "--encoding=UTF8", "--no-locale"]
-        initdb = self._spawn("initdb", *terms, "--wal-segsize=1", f"--pwfile={password_file}")
-        assert initdb.wait(PATIENCE_SECONDS) == 0, self.output()
+        hand_over(folder, password_file)
+        if primary:
+            source = f"--dbname={primary.url(primary.port, 'postgres')}"
+            made = self._spawn("pg_basebackup", "--write-recovery-conf", "--checkpoint=fast", source)
+        else:
+            terms = ["--username=postgres", "--auth=scram-sha-256", "--encoding=UTF8", "--no-locale"]
+            made = self._spawn("initdb", *terms, "--wal-segsize=1", f"--pwfile={password_file}")
+        assert made.wait(PATIENCE_SECONDS) == 0, self.output()
+
+    def connect(self, database: str = "postgres") -> psycopg.Connection[Any]:
+        """As a superuser."""
+        url = self.url(self.port, "postgres")
+        return psycopg.connect(url, dbname=database, sslmode="prefer", autocommit=True)
 
     def create_database(self) -> None:
-        with psycopg.connect(self.url(self.port, "postgres"), autocommit=True) as database:
+        with self.connect() as database:
             database.execute(f"create role {OWNER} login createrole password '{self.password}'")
             database.execute(f"create database {OWNER} owner {OWNER}")
 
@@ -57,13 +71,13 @@ class Postgres:
         return self.process is not None and self.process.poll() is None
 
     def up(self) -> None:
-        settings = [f"--{name}={value}" for name, value in SETTINGS.items()]
+        settings = [f"--{name}={value}" for name, value in self.settings.items()]
         self.process = self._spawn("postgres", f"--port={self.port}", *settings)
         eventually(lambda: not self.is_running() or self.answers(), "PostgreSQL to start")
         assert self.is_running(), f"PostgreSQL exited:\n{self.output()[-2000:]}"
 
     def answers(self) -> bool:
-        with suppress(psycopg.OperationalError), psycopg.connect(self.url(self.port, "postgres")):
+        with suppress(psycopg.OperationalError), self.connect():
             return True
         return False
 
@@ -96,21 +110,17 @@ class Postgres:
             self.process.wait(PATIENCE_SECONDS)
 
     def _spawn(self, program: str, *arguments: str) -> subprocess.Popen[bytes]:
-        account: dict[str, Any] = {"user": self.account, "group": self.account} if self.account else {}
-        with self.log.open("ab") as log:
-            return subprocess.Popen(
-                [_binaries() / program, "-D", self.data, *arguments],
-                env={"LC_ALL": "C"},
-                cwd="/",
-                stdin=subprocess.DEVNULL,
-                stdout=log,
-                stderr=log,
-                start_new_session=True,
-                **account,
-            )
+        return spawn([self.binaries / program, "-D", self.data, *arguments], self.log, {"LC_ALL": "C"}, ACCOUNT)
 
 
-def _binaries() -> Path:
+def hand_over(*paths: Path) -> None:
+    for path in paths:
+        path.chmod(0o700 if path.is_dir() else 0o600)
+        if ACCOUNT:
+            shutil.chown(path, ACCOUNT)
+
+
+def system_binaries() -> Path:
     if chosen := os.environ.get("COUNTERSIGN_POSTGRES_BIN"):
         return Path(chosen)
     return (
