@@ -1,4 +1,4 @@
-"""The work behind scripts/freeze. It has a test's form for the fixtures' sake, and no test run collects it."""
+"""The work behind scripts/freeze. It is written as a test for the fixtures, and no test run collects it."""
 
 import json
 import os

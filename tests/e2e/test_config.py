@@ -82,4 +82,6 @@ def test_no_port_is_bound_before_all_that_the_file_names_has_opened(deployment):
 
 def test_the_example_is_valid(deployment):
     elsewhere = {"COUNTERSIGN__DATABASE_URL": deployment.database_url}
-    assert "up to date" in run("migrate", "--config", REPOSITORY / "examples/server.toml", env=elsewhere).stdout
+    assert (
+        "up to date" in run("migrate", "--config", REPOSITORY / "examples/server.toml", env=elsewhere).stdout
+    )

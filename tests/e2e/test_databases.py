@@ -119,7 +119,9 @@ def test_through_pgbouncer_in_transaction_mode(new_postgres, tmp_path, cleanup, 
         "server_round_robin = 1\nmin_pool_size = 5\n"
     )
     hand_over(users, config)
-    cleanup.enter_context(serving([tool("pgbouncer"), config], port, tmp_path / "pgbouncer.log", account=ACCOUNT))
+    cleanup.enter_context(
+        serving([tool("pgbouncer"), config], port, tmp_path / "pgbouncer.log", account=ACCOUNT)
+    )
 
     deployment = cleanup.enter_context(closing(Deployment(tmp_path, url(postgres, SERVER_ROLE, port))))
     deployment.owner_url = url(postgres, OWNER, port)

@@ -24,7 +24,9 @@ def as_then(now, then):
 
 def assert_unchanged(frozen, **found):
     expected = json.loads((frozen / "expected.json").read_text())
-    assert {key: as_then(it, expected[key]) for key, it in found.items()} == {key: expected[key] for key in found}
+    assert {key: as_then(it, expected[key]) for key, it in found.items()} == {
+        key: expected[key] for key in found
+    }
 
 
 def test_the_bundle_verifies(frozen):
@@ -51,10 +53,14 @@ def test_the_dump_journal_and_vault_open_and_go_on_together(frozen, deployment, 
     shutil.copy(frozen / "vault", workstation.home / f"vault-{os.geteuid()}")
     workstation.passphrase_file.write_text((frozen / "passphrase").read_text())
     enrollment = workstation.home / "enrollment.json"
-    enrollment.write_text(json.dumps({**json.loads(enrollment.read_text()), "server": server.ingest_address()}))
+    enrollment.write_text(
+        json.dumps({**json.loads(enrollment.read_text()), "server": server.ingest_address()})
+    )
     assert_unchanged(frozen, journal=workstation.run("verify", "--json").json())
     workstation.up()
-    credentials, contracts = (workstation.run(it, "list", "--json").json() for it in ("credential", "contract"))
+    credentials, contracts = (
+        workstation.run(it, "list", "--json").json() for it in ("credential", "contract")
+    )
     assert_unchanged(frozen, credentials=credentials, contracts=contracts)
 
     eventually(lambda: len(api.items("/v1/forensic/actions")) == count + 1, "the unshipped action")

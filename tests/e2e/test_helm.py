@@ -27,9 +27,13 @@ def settings(values):
 def finish(cluster, job):
     moment = "2030-01-01T00:00:00Z"
     conditions = [{"type": it, "status": "True"} for it in ("SuccessCriteriaMet", "Complete")]
-    status = {"status": {"succeeded": 1, "startTime": moment, "completionTime": moment, "conditions": conditions}}
+    status = {
+        "status": {"succeeded": 1, "startTime": moment, "completionTime": moment, "conditions": conditions}
+    }
     name = job["metadata"]["name"]
-    cluster.kubectl("patch", "job", name, "--subresource=status", "--type=merge", "--patch", json.dumps(status))
+    cluster.kubectl(
+        "patch", "job", name, "--subresource=status", "--type=merge", "--patch", json.dumps(status)
+    )
 
 
 @pytest.mark.parametrize("deployment", ["s3"], indirect=True)
@@ -51,7 +55,9 @@ def test_it_installs_migrates_and_serves(deployment, tmp_path_factory, new_works
 
         def release(*command):
             helm = pool.submit(cluster.helm, *command, CHART, *EXAMPLE, *settings(values), "--timeout=60s")
-            [job] = eventually(lambda: (helm.done() and helm.result()) or cluster.items("jobs"), "the job")
+            eventually(lambda: helm.done() or cluster.items("jobs"), "the job")
+            assert not helm.done(), helm.result()
+            [job] = cluster.items("jobs")
             migration = cluster.process_for({**job, "metadata": {"name": f"{command[0]}-job"}}, ports)
             assert "up to date" in run(*migration.arguments, env=migration.env).stdout
             finish(cluster, job)
@@ -64,7 +70,9 @@ def test_it_installs_migrates_and_serves(deployment, tmp_path_factory, new_works
         with closing(cluster.process_for(workload, ports)) as server:
             server.start(lambda: listens(ports[8080]))
             [container] = workload["spec"]["template"]["spec"]["containers"]
-            named = {it["name"]: f"http://127.0.0.1:{ports[it['containerPort']]}" for it in container["ports"]}
+            named = {
+                it["name"]: f"http://127.0.0.1:{ports[it['containerPort']]}" for it in container["ports"]
+            }
             for probe in (container[f"{it}Probe"]["httpGet"] for it in ("startup", "liveness", "readiness")):
                 assert Api(named[probe["port"]], None).get(probe["path"]) == "ok\n"
 
@@ -81,7 +89,12 @@ def test_it_installs_migrates_and_serves(deployment, tmp_path_factory, new_works
             assert tomllib.loads(trust)["waiting_period"] == "3d"
 
         cluster.kubectl("create", "configmap", "trust", f"--from-literal=acme.toml={trust}")
-        values["witness"] = {"enabled": True, "name": "w.test/1", "trustConfigMap": "trust", "trustFiles": ["acme.toml"]}
+        values["witness"] = {
+            "enabled": True,
+            "name": "w.test/1",
+            "trustConfigMap": "trust",
+            "trustFiles": ["acme.toml"],
+        }
         release("upgrade", "audit")
         [workload] = cluster.items("statefulsets")
         with closing(cluster.process_for(workload, ports)) as witness:

@@ -30,6 +30,11 @@ def pin(workstation):
     return json.loads((workstation.home / "enrollment.json").read_text())["pin"]
 
 
+def await_new_keys(workstation, sealing_key, authority_pin):
+    eventually(lambda: sealed_to(workstation)[-1] == sealing_key, "the new sealing key")
+    eventually(lambda: pin(workstation) == authority_pin, "the new pin")
+
+
 def rotate_root_in_file(server):
     file, new = server.dir / "root.key", secrets.token_hex(32)
     old = file.read_text()
@@ -51,10 +56,10 @@ def test_every_key_rotates_while_agents_work(deployment, new_workstation):
             rotate_root_in_file(servers[0])
             keys(servers[0], "rotate", "ca")
             latest = keys(servers[0], "rotate", "sealing", "acme")
-            for it in work.workstations:
-                eventually(lambda it=it, number=number: sealed_to(it)[-1] == number, "the new sealing key")
-                eventually(lambda it=it, latest=latest: pin(it) == latest["authority_pin"], "the new pin")
-        assert [it.output().count(" WARN ") for it in (*servers, *(it.gateway for it in work.workstations))] == [0] * 4
+            for workstation in work.workstations:
+                await_new_keys(workstation, number, latest["authority_pin"])
+        daemons = [*servers, *(it.gateway for it in work.workstations)]
+        assert [line for it in daemons for line in it.output().splitlines() if " WARN " in line] == []
 
         # Only the newest root key is needed from here on, and gateways come back under the newest authority.
         file = deployment.folder / "root.key"
@@ -121,7 +126,13 @@ class Vault:
 
     def __init__(self, folder):
         self.port, self.token, self.ca = free_port(), secrets.token_hex(12), folder / "vault-ca.pem"
-        self.command = [tool("vault"), "server", "-dev-tls", f"-dev-tls-cert-dir={folder}", "-dev-no-store-token"]
+        self.command = [
+            tool("vault"),
+            "server",
+            "-dev-tls",
+            f"-dev-tls-cert-dir={folder}",
+            "-dev-no-store-token",
+        ]
         self.command += [f"-dev-listen-address=127.0.0.1:{self.port}", f"-dev-root-token-id={self.token}"]
 
     def write(self, path, **body):
@@ -133,7 +144,9 @@ class Vault:
             return json.loads(response.read() or "{}")
 
     def token_that_may(self, *operations):
-        policy = "".join(f'path "transit/{it}/countersign" {{ capabilities = ["update"] }}\n' for it in operations)
+        policy = "".join(
+            f'path "transit/{it}/countersign" {{ capabilities = ["update"] }}\n' for it in operations
+        )
         self.write(f"sys/policies/acl/{len(operations)}", policy=policy)
         return self.write("auth/token/create", policies=[str(len(operations))])["auth"]["client_token"]
 
@@ -167,8 +180,13 @@ def test_the_root_key_moves_to_vault_and_rotates_there(deployment, vault, new_wo
         server.create_tenant("globex")
 
         server.stop()
-        server.config_file.write_text(server.config_file.read_text().replace('root_key_file = "root.key"', ""))
-        for key, value, cause in (("KEY", "another", "would not decrypt"), ("CA_FILE", "token", "expected PEM")):
+        server.config_file.write_text(
+            server.config_file.read_text().replace('root_key_file = "root.key"', "")
+        )
+        for key, value, cause in (
+            ("KEY", "another", "would not decrypt"),
+            ("CA_FILE", "token", "expected PEM"),
+        ):
             refusal = run(*server.arguments, env={f"COUNTERSIGN__VAULT__{key}": value}, status=1).stderr
             assert cause in refusal and token not in refusal
         server.up()

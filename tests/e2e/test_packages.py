@@ -28,7 +28,9 @@ def test_the_archive_holds_the_program_and_its_manual(tmp_path):
     output_of("tar", "-xzf", archive, "--strip-components=1", cwd=tmp_path)
     archive.unlink()
     assert output_of(tmp_path / "countersign", "--version").split()[1] in archive.name
-    assert [it for it in ("LICENSE", "docs/deploying.md", "alerts.yaml") if not (tmp_path / it).exists()] == []
+    assert [
+        it for it in ("LICENSE", "docs/deploying.md", "alerts.yaml") if not (tmp_path / it).exists()
+    ] == []
     assert "rustls v" in (tmp_path / "dependencies.txt").read_text()
 
 

@@ -85,7 +85,10 @@ def balanced(deployment):
         # As a TLSRoute does, it goes by the name that the gateway asks for.
         "tcp-request inspect-delay 5s",
         "tcp-request content reject unless { req.ssl_sni localhost }",
-        *(f"server {it.api_port} 127.0.0.1:{it.ingest_port} check port {it.api_port} inter 200" for it in servers),
+        *(
+            f"server {it.api_port} 127.0.0.1:{it.ingest_port} check port {it.api_port} inter 200"
+            for it in servers
+        ),
     ]
     return servers, haproxy(deployment.folder, port, *lines)
 

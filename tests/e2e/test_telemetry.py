@@ -38,7 +38,11 @@ def received(collector, signal, message):
 def call_in_a_trace(workstation, marker):
     wire = workstation.wire()
     call = wire.deployment({**DEPLOYMENT, "project": marker})
-    context = {"traceparent": f"00-{TRACE}-{PARENT}-01", "tracestate": f"a={marker}", "baggage": f"b={marker}"}
+    context = {
+        "traceparent": f"00-{TRACE}-{PARENT}-01",
+        "tracestate": f"a={marker}",
+        "baggage": f"b={marker}",
+    }
     call["params"]["_meta"] |= context
     wire.send(call)
     workstation.approve_next()
@@ -47,7 +51,9 @@ def call_in_a_trace(workstation, marker):
     wire.receive()
 
 
-def test_one_trace_from_call_to_request_and_nothing_private(deployment, new_workstation, destination, collector):
+def test_one_trace_from_call_to_request_and_nothing_private(
+    deployment, new_workstation, destination, collector
+):
     marker, person = f"m-{secrets.token_hex(12)}", f"p-{secrets.token_hex(12)}"
     exporting = {"OTEL_EXPORTER_OTLP_ENDPOINT": collector.url, "COUNTERSIGN_LOG_FORMAT": "json"}
     deployment.env |= exporting
@@ -63,7 +69,9 @@ def test_one_trace_from_call_to_request_and_nothing_private(deployment, new_work
     assert workstation.gateway.stop() == server.stop() == 0
 
     exports = received(collector, "traces", ExportTraceServiceRequest)
-    spans = [span for it in exports for of in it.resource_spans for scope in of.scope_spans for span in scope.spans]
+    spans = [
+        span for it in exports for of in it.resource_spans for scope in of.scope_spans for span in scope.spans
+    ]
     request, call = (it for it in spans if it.trace_id.hex() == TRACE)
     assert (call.name, call.parent_span_id.hex()) == ("tools/call start_deployment", PARENT)
     named = {it.key: it.value.string_value for it in call.attributes}
@@ -79,7 +87,15 @@ def test_one_trace_from_call_to_request_and_nothing_private(deployment, new_work
     logs = [json.loads(line) for it in (server, workstation.gateway) for line in it.output().splitlines()]
     assert logs and all({"timestamp", "level", "message"} <= it.keys() for it in logs)
     told = f"{exports} {metrics} {scraped} {logs}"
-    private = (marker, person, "dana", workstation.name, workstation.secret, deployment.tokens["acme"], "dep_0001")
+    private = (
+        marker,
+        person,
+        "dana",
+        workstation.name,
+        workstation.secret,
+        deployment.tokens["acme"],
+        "dep_0001",
+    )
     assert [it for it in private if it in told] == []
     assert not re.search(rf"\b{getpass.getuser()}\b", told)
 
@@ -97,7 +113,9 @@ def test_the_gauges_that_alerts_watch_rise(deployment, new_workstation):
     assert server.metric("countersign_ingest_records_total") == records.all
     scraped = Api(server.url, None).get("/metrics")
     subprocess.run([tool("promtool"), "check", "metrics"], input=scraped, text=True, check=True)
-    assert [it for it in re.findall(r"countersign_\w+", RULES.read_text()) if f"\n{it}{{" not in scraped] == []
+    assert [
+        it for it in re.findall(r"countersign_\w+", RULES.read_text()) if f"\n{it}{{" not in scraped
+    ] == []
 
     def rises(name, change):
         eventually(lambda: server.metric(f"countersign_{name}") == 0, f"{name} to be zero")
@@ -109,12 +127,20 @@ def test_the_gauges_that_alerts_watch_rise(deployment, new_workstation):
         database.execute("delete from attempts")
         rises("findings_open", server.verify)
         database.execute("revoke update on logs from countersign_service")
-        database.execute("grant update (size, frontier, time_ms, mirrored_sequence) on logs to countersign_service")
+        database.execute(
+            "grant update (size, frontier, time_ms, mirrored_sequence) on logs to countersign_service"
+        )
         rises("checkpoint_age_seconds", server.enrollment_token)
-        database.execute("grant update on logs to countersign_service; revoke insert on batches from countersign_service")
+        database.execute(
+            "grant update on logs to countersign_service; revoke insert on batches from countersign_service"
+        )
         rises("ingest_failures_total", workstation.up)
-        rises("log_halted", lambda: database.execute("update logs set halted_generation = 1, halted_size = 999"))
-        rises("standing_stale", lambda: database.execute("revoke select on findings from countersign_service"))
+        rises(
+            "log_halted", lambda: database.execute("update logs set halted_generation = 1, halted_size = 999")
+        )
+        rises(
+            "standing_stale", lambda: database.execute("revoke select on findings from countersign_service")
+        )
 
 
 def test_metrics_can_have_a_port_of_their_own(deployment):

@@ -4,7 +4,6 @@ agents -> gateway -> relay -> server -> relay -> PostgreSQL
              `-> destination
 """
 
-import secrets
 import time
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing, contextmanager
@@ -14,11 +13,11 @@ from urllib.parse import urlsplit
 
 from faults.agents import Agents
 from faults.machine import Clock, Disk
-from harness.postgres import Postgres
 from faults.relay import Relay
 from faults.tally import Shipped, Tally
 from harness.deployment import Deployment, Replica
 from harness.destination import Destination
+from harness.postgres import Postgres
 from harness.server import Api
 from harness.workstation import Workstation
 

@@ -126,4 +126,6 @@ def borrow_database(lender: Server) -> str:
             "grant countersign_service to {name}",
         ):
             database.execute(sql.SQL(statement).format(name=sql.Identifier(name), password=password))
-    return f"postgres://{name}:{password}@127.0.0.1:{urlsplit(lender.description['database_url']).port}/{name}"
+    return (
+        f"postgres://{name}:{password}@127.0.0.1:{urlsplit(lender.description['database_url']).port}/{name}"
+    )

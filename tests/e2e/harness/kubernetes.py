@@ -22,7 +22,11 @@ class Kubernetes:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
         # So that neither tool reads the developer's own clusters or repositories.
-        self.env = {"HOME": str(folder), "KUBECONFIG": str(folder / "kubeconfig"), "HELM_NAMESPACE": NAMESPACE}
+        self.env = {
+            "HOME": str(folder),
+            "KUBECONFIG": str(folder / "kubeconfig"),
+            "HELM_NAMESPACE": NAMESPACE,
+        }
 
     def kubectl(self, *arguments: str | Path) -> str:
         return output_of(tool("kubectl"), "--namespace", NAMESPACE, *arguments, env=self.env)
@@ -34,17 +38,21 @@ class Kubernetes:
         return list(json.loads(self.kubectl("get", kinds, "--output=json"))["items"])
 
     def add_secret(self, name: str, values: Mapping[str, str]) -> None:
-        self.kubectl("create", "secret", "generic", name, *(f"--from-literal={k}={v}" for k, v in values.items()))
+        self.kubectl(
+            "create", "secret", "generic", name, *(f"--from-literal={k}={v}" for k, v in values.items())
+        )
 
     def process_for(self, workload: Any, ports: Mapping[int, int]) -> Daemon:
-        """Its container, once a pod of it is admitted, with its volumes in a folder and its ports on loopback."""
+        """Its container, once a pod of it is admitted, with volumes in a folder and ports on loopback."""
         name, pod = workload["metadata"]["name"], workload["spec"]["template"]["spec"]
         claims = [it["metadata"]["name"] for it in workload["spec"].get("volumeClaimTemplates", [])]
         pod = {**pod, "volumes": [*pod["volumes"], *({"name": it, "emptyDir": {}} for it in claims)]}
         root, [container] = self.folder / name, pod["containers"]
         root.mkdir()
         manifest = root / "pod.json"
-        manifest.write_text(json.dumps({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": pod}))
+        manifest.write_text(
+            json.dumps({"apiVersion": "v1", "kind": "Pod", "metadata": {"name": name}, "spec": pod})
+        )
         self.kubectl("create", "--dry-run=server", "--filename", manifest)
         assert container["securityContext"]["readOnlyRootFilesystem"]
 
@@ -88,7 +96,12 @@ class Kubernetes:
 def api_server(folder: Path) -> Iterator[Kubernetes]:
     """Its one namespace enforces the `restricted` Pod Security Standard."""
     (ca, _), token = private_ca(folder, "localhost"), secrets.token_hex(12)
-    port, store, peers, key = free_port(), free_port(), f"http://127.0.0.1:{free_port()}", folder / "server.pem"
+    port, store, peers, key = (
+        free_port(),
+        free_port(),
+        f"http://127.0.0.1:{free_port()}",
+        folder / "server.pem",
+    )
     (folder / "tokens.csv").write_text(f"{token},operator,1,system:masters\n")
     etcd = {
         "data-dir": folder / "etcd",
@@ -116,7 +129,12 @@ def api_server(folder: Path) -> Iterator[Kubernetes]:
     config = {
         "current-context": "test",
         "contexts": [{"name": "test", "context": {"cluster": "test", "user": "test"}}],
-        "clusters": [{"name": "test", "cluster": {"server": f"https://localhost:{port}", "certificate-authority": str(ca)}}],
+        "clusters": [
+            {
+                "name": "test",
+                "cluster": {"server": f"https://localhost:{port}", "certificate-authority": str(ca)},
+            }
+        ],
         "users": [{"name": "test", "user": {"token": token}}],
     }
     (folder / "kubeconfig").write_text(json.dumps(config))

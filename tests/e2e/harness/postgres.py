@@ -110,7 +110,9 @@ class Postgres:
             self.process.wait(PATIENCE_SECONDS)
 
     def _spawn(self, program: str, *arguments: str) -> subprocess.Popen[bytes]:
-        return spawn([self.binaries / program, "-D", self.data, *arguments], self.log, {"LC_ALL": "C"}, ACCOUNT)
+        return spawn(
+            [self.binaries / program, "-D", self.data, *arguments], self.log, {"LC_ALL": "C"}, ACCOUNT
+        )
 
 
 def hand_over(*paths: Path) -> None:

@@ -32,7 +32,10 @@ def environment(settings: Mapping[str, str]) -> dict[str, str]:
     inherited = {
         name: value
         for name, value in os.environ.items()
-        if not (name.startswith(("COUNTERSIGN_", "AWS_", "OTEL_", "PG", "XDG_", "DBUS_")) or name.upper().endswith("_PROXY"))
+        if not (
+            name.startswith(("COUNTERSIGN_", "AWS_", "OTEL_", "PG", "XDG_", "DBUS_"))
+            or name.upper().endswith("_PROXY")
+        )
         or name == "COUNTERSIGN_POSTGRES_BIN"
     }
     return {**inherited, "COUNTERSIGN_LOG": "trace", "COUNTERSIGN_NOTIFY": "off", **settings}

@@ -52,7 +52,11 @@ def listens(port: int) -> bool:
 
 @contextmanager
 def serving(
-    command: Sequence[str | Path], port: int, log: Path, env: Mapping[str, str] = {}, account: str | None = None
+    command: Sequence[str | Path],
+    port: int,
+    log: Path,
+    env: Mapping[str, str] = {},
+    account: str | None = None,
 ) -> Iterator[None]:
     process = spawn(command, log, env, account)
     try:
@@ -69,7 +73,13 @@ def serving(
 def haproxy(folder: Path, port: int, *backend: str) -> Iterator[None]:
     """A TCP balancer, with these lines for its servers."""
     config = folder / f"haproxy-{port}.cfg"
-    lines = ["mode tcp", f"bind 127.0.0.1:{port}", "timeout connect 2s", "timeout client 5m", "timeout server 5m"]
+    lines = [
+        "mode tcp",
+        f"bind 127.0.0.1:{port}",
+        "timeout connect 2s",
+        "timeout client 5m",
+        "timeout server 5m",
+    ]
     config.write_text("\n  ".join(["global\n  maxconn 200\nlisten balanced", *lines, *backend]) + "\n")
     with serving([tool("haproxy"), "-db", "-f", config], port, config.with_suffix(".log")):
         yield

@@ -61,8 +61,24 @@ def _search(api: Api, workstation: Workstation) -> None:
     [action] = workstation.forensic_actions()
     actor, session = action["actor"], action["actor"]["process_session"]
     for count, filters in (
-        (1, {"person": "ana", "session": session, "call": action["action"]["call_id"], "request_id": "req_0001"}),
-        (3, {"program": actor["program"], "name": "start_deployment", "effect": "write", "since": "2020-01-01"}),
+        (
+            1,
+            {
+                "person": "ana",
+                "session": session,
+                "call": action["action"]["call_id"],
+                "request_id": "req_0001",
+            },
+        ),
+        (
+            3,
+            {
+                "program": actor["program"],
+                "name": "start_deployment",
+                "effect": "write",
+                "since": "2020-01-01",
+            },
+        ),
         (0, {"category": "interrupted", "uncertain": "true", "destination": "nowhere.test"}),
     ):
         for name, value in filters.items():
