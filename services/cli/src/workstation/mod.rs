@@ -152,9 +152,7 @@ impl Command {
             Command::Credential(command) => command.run().await,
             Command::Contract(command) => command.run().await,
             Command::Capture(command) => command.run().await,
-            Command::Mcp => {
-                Ok(control::relay_mcp(&Home::locate()?, tokio::io::stdin(), tokio::io::stdout()).await?)
-            }
+            Command::Mcp => Ok(control::relay_mcp(&Home::locate()?).await?),
             Command::Wrap(options) => wrap::run(options).await,
             Command::Run(options) => job::run(*options).await,
             Command::Retire(leftovers) => job::retire(leftovers).await,

@@ -2,6 +2,7 @@
 //! `WrappedServer`, `Desk` and `Announcements`, the connection stays open.
 
 mod desk;
+mod shim;
 pub(crate) mod socket;
 mod vault;
 
@@ -10,8 +11,8 @@ use countersign_record::Id;
 pub(crate) use desk::DeskRequest;
 pub use desk::{Announcements, Desk};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
+pub use shim::relay_mcp;
 use socket::{Claim, Connection};
-use tokio::io::{AsyncRead, AsyncWrite, AsyncWriteExt};
 pub use vault::{release_key, remove_vault, reset_vault, retire_key, unlock_with_key};
 
 use crate::{
@@ -225,30 +226,6 @@ async fn reach_vault(home: &Home, clock: &Clock) -> Result<Claim, Error> {
 fn stand_in(home: &Home, clock: Clock) -> Result<Account, Error> {
     let journal = Journal::open(home, &home.enrollment()?, clock.clone())?;
     Account::load(home, rustix::process::geteuid().as_raw(), journal, clock)
-}
-
-/// The MCP shim: carries bytes between an agent and the gateway until either leaves.
-pub async fn relay_mcp(
-    home: &Home,
-    mut from_agent: impl AsyncRead + Unpin,
-    mut to_agent: impl AsyncWrite + Unpin,
-) -> Result<(), Error> {
-    let mut gateway = Connection::open(home).await?;
-    gateway.ask::<()>(&Request::Mcp).await?;
-    let Connection { mut reader, mut writer } = gateway;
-    let answers = tokio::io::copy_buf(&mut reader, &mut to_agent);
-    tokio::pin!(answers);
-    tokio::select! {
-        Ok(_) = tokio::io::copy(&mut from_agent, &mut writer) => {
-            // The agent has no more to say, but may still be owed answers.
-            writer.shutdown().await.ok();
-            answers.await.ok();
-            Ok(())
-        }
-        _ = &mut answers => Err(Error::refused(
-            "the connection to the gateway ended; check `countersign status`, then reconnect the agent",
-        )),
-    }
 }
 
 pub(crate) async fn ask<T: DeserializeOwned>(home: &Home, request: Request) -> Result<T, Error> {

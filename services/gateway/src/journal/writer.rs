@@ -22,6 +22,8 @@ use crate::home::{Enrollment, Home, HomeError, write_durably};
 pub(crate) const MAX_BYTES: u64 = 1 << 30;
 /// Disk space held back, so that actions under way can record their results on a full disk.
 const RESERVE_BYTES: usize = 512 * 1024;
+/// More than the pages that SQLite adds for one record, beyond the record itself.
+const GROWTH_BYTES: u64 = 32 * 1024;
 
 pub(crate) struct Writer {
     pub(super) connection: Connection,
@@ -32,6 +34,8 @@ pub(crate) struct Writer {
     pub(super) lineage: Vec<Branch>,
     pub(super) checkpoint: Option<VerifiedCheckpoint>,
     pub(super) max_bytes: u64,
+    /// What was last measured, and all that records can have added since. Under half a limit, it spares a new measurement.
+    most_bytes_used: Option<u64>,
     /// Events that wait for room, oldest first.
     pub(super) held: VecDeque<(Kind, Time)>,
     clock: Clock,
@@ -90,6 +94,7 @@ impl Writer {
             tip: tip_of(&ends.head)?,
             checkpoint: checkpoint.map_err(|_| JournalError::HeadDamaged)?,
             max_bytes: MAX_BYTES,
+            most_bytes_used: None,
             held: VecDeque::new(),
             sealer: None,
             reserve: home.path().join("journal.reserve"),
@@ -125,8 +130,8 @@ impl Writer {
         self.sealer.take_if(|(_, deadline)| self.clock.has_passed(*deadline));
     }
 
-    pub(super) fn make_room_for_an_action(&self) -> Result<(), JournalError> {
-        if self.used_bytes()? >= self.max_bytes {
+    pub(super) fn make_room_for_an_action(&mut self) -> Result<(), JournalError> {
+        if self.uses(self.max_bytes)? {
             return Err(JournalError::Full);
         }
         if !self.reserve.exists() {
@@ -141,7 +146,7 @@ impl Writer {
     }
 
     pub(super) fn store(&mut self, mut kind: Kind, occurred: Time) -> Result<u64, JournalError> {
-        if self.used_bytes()? >= self.max_bytes + self.max_bytes / 4 {
+        if self.uses(self.max_bytes + self.max_bytes / 4)? {
             return Err(JournalError::Full);
         }
         if let Kind::ActionFinished(finished) = &mut kind
@@ -173,6 +178,7 @@ impl Writer {
             stored => stored?,
         }
         self.tip = tip;
+        self.most_bytes_used = self.most_bytes_used.map(|it| it + record.len() as u64 + GROWTH_BYTES);
         Ok(tip.sequence)
     }
 
@@ -197,6 +203,15 @@ impl Writer {
             self.connection.transaction_with_behavior(rusqlite::TransactionBehavior::Immediate)?;
         work(&transaction)?;
         Ok(transaction.commit()?)
+    }
+
+    /// Whether at least that much is used.
+    fn uses(&mut self, bytes: u64) -> Result<bool, JournalError> {
+        if self.most_bytes_used.is_some_and(|most| most < bytes / 2) {
+            return Ok(false);
+        }
+        let used = self.used_bytes()?;
+        Ok(*self.most_bytes_used.insert(used) >= bytes)
     }
 
     pub(super) fn used_bytes(&self) -> Result<u64, JournalError> {

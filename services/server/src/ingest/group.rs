@@ -59,7 +59,7 @@ async fn gather(submitted: &mut mpsc::Receiver<Submission>) -> Option<Vec<Submis
 }
 
 async fn commit_and_answer(tenant: &Tenant, group: Vec<Submission>) {
-    let (batches, answers): (_, Vec<_>) = group.into_iter().map(|it| (it.batch, it.answer)).unzip();
+    let (batches, answers): (Vec<_>, Vec<_>) = group.into_iter().map(|it| (it.batch, it.answer)).unzip();
     match telemetry::committing(tenant, batches.len(), commit_group(tenant, batches)).await {
         Ok(leaves) => answers.into_iter().zip(leaves).for_each(|(answer, leaf)| _ = answer.send(leaf)),
         Err(error) => tracing::warn!(tenant = %tenant.id, "cannot commit batches: {error}"),
