@@ -1,4 +1,4 @@
-"""A production deployment, set up as docs/server.md says, and backed up as docs/backup.md says."""
+"""A production deployment, set up as docs/deploying.md says, and backed up as docs/backup.md says."""
 
 import secrets
 import socket
