@@ -122,13 +122,24 @@ from_conda_forge() {
 
 # What the production drills meet. A drill whose program is missing is skipped, and says so.
 need_production_tools() {
-  from_conda_forge operations vault=2.0 kubernetes-helm=4.2 kubernetes-{server,client}=1.34 etcd=3.4 prometheus=2 || true
+  from_conda_forge operations vault=2.0 kubernetes-helm=4.2 kubernetes-{server,client}=1.34 etcd=3.4 || true
   from_conda_forge postgresql postgresql=18 || true
   has apt-get || return 0
   has haproxy || [[ -x /usr/sbin/haproxy ]] || install_package HAProxy haproxy haproxy
   has pgbouncer || [[ -x /usr/sbin/pgbouncer ]] || install_package PgBouncer pgbouncer pgbouncer
   has dpkg-shlibdeps || install_package "Debian's packaging tools" dpkg-dev dpkg
+  has promtool || [[ -x $target/tools/usr/bin/promtool ]] || unpack_promtool
 }
+
+# Installing Debian's package would start a Prometheus on every interface, and conda-forge's has no promtool.
+unpack_promtool() (
+  echo "Unpacking promtool in $target/tools..." >&2
+  mkdir -p "$target/tools" && cd "$target/tools" || exit
+  as_root apt-get update -qq || true
+  apt-get download -qq promtool 2>/dev/null || apt-get download -qq prometheus
+  dpkg-deb --fsys-tarfile prom*.deb | tar -x ./usr/bin/promtool
+  rm prom*.deb
+)
 
 need_release_linters() {
   if has cargo-deny && has buf; then return; fi

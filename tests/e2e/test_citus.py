@@ -20,7 +20,15 @@ SHARD = "get_shard_id_for_distribution_column('logs', (select number from tenant
 
 
 @pytest.fixture
-def cluster(tmp_path):
+def only_user():
+    """Roles belong to the whole cluster, and two databases that send them to the workers at once collide."""
+    with psycopg.connect(URL, autocommit=True) as database:
+        database.execute("select pg_advisory_lock(hashtext('countersign tests'))")
+        yield
+
+
+@pytest.fixture
+def cluster(only_user, tmp_path):
     """A deployment in a new database on every node."""
     name = f"countersign_{secrets.token_hex(4)}"
     with psycopg.connect(URL) as database:

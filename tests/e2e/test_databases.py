@@ -94,6 +94,7 @@ def test_over_tls_as_a_role_that_owns_nothing(new_postgres, tmp_path, cleanup, n
     live_a_whole_life(server, new_workstation)
 
     with psycopg.connect(deployment.database_url, autocommit=True) as database:
+        database.execute("set countersign.tenant = 1")
         for statement in (
             "select from attempts",
             "set role countersign_service; alter table attempts disable row level security",

@@ -12,13 +12,13 @@ import pytest
 
 from harness.process import PATIENCE_SECONDS, REPOSITORY, eventually
 
-# Where scripts/setup.sh puts what it gets from conda-forge.
+# Where scripts/setup.sh puts what it does not install for the whole machine.
 TOOLS = REPOSITORY / os.environ.get("CARGO_TARGET_DIR", "target") / "tools"
 
 
 def tool(name: str) -> str:
     """Skips the test if it is missing."""
-    found = shutil.which(name, path=f"{TOOLS}/operations/bin:{os.environ['PATH']}:/usr/sbin")
+    found = shutil.which(name, path=f"{TOOLS}/operations/bin:{TOOLS}/usr/bin:{os.environ['PATH']}:/usr/sbin")
     return found or pytest.skip(f"{name} is not installed; see docs/testing.md")
 
 

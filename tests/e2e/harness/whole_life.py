@@ -30,7 +30,8 @@ def live_a_whole_life(server: Replica, new_workstation: Callable[..., Workstatio
     with server.database() as database:
         database.execute("update attempts set category = 5 where request_id = 'req_0001'")
     assert [it["reason"] for it in server.verify()["problems"]] == ["rows_differ"]
-    assert server.run("admin", "index", "rebuild", "--json").json()["rows_added"] == 1
+    rebuilt = server.run("admin", "index", "rebuild", "--json").json()
+    assert (rebuilt["rows_removed"], rebuilt["rows_added"]) == (1, 1)
 
     api.post("/v1/holds", {"person": "bo", "reason": "case 17"})
     server.run("compliance", "erase", "request", "--person", "cy", "--reason", "request 88")
@@ -58,7 +59,7 @@ def _ask_a_second_person(workstation: Workstation, api: Api) -> None:
 
 
 def _search(api: Api, workstation: Workstation) -> None:
-    [action] = workstation.forensic_actions()
+    [action] = api.items("/v1/forensic/actions", host=workstation.name)
     actor, session = action["actor"], action["actor"]["process_session"]
     for count, filters in (
         (

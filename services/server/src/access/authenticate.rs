@@ -65,7 +65,7 @@ async fn standing(tenant: &Tenant, claims: &Claims) -> Result<Standing> {
         "SELECT (SELECT suspended FROM tenants WHERE number = $1), l.halted_generation IS NOT NULL AS halted,
                 p.disabled_ms IS NOT NULL AS disabled, {EFFECTIVE_ROLES} AS roles,
                 (SELECT revoked_ms IS NOT NULL FROM tokens WHERE tenant = $1 AND id = $3) AS revoked
-         FROM logs l LEFT JOIN people p ON p.tenant = l.tenant AND p.name = $2 WHERE l.tenant = $1"
+         FROM logs l LEFT JOIN people p ON p.tenant = $1 AND p.name = $2 WHERE l.tenant = $1"
     );
     let query = sqlx::query_as(AssertSqlSafe(sql)).bind(tenant.number).bind(&claims.sub).bind(claims.jti.0);
     query.fetch_optional(&mut *tenant.begin().await?).await?.ok_or(Error::Damaged("log"))

@@ -31,6 +31,8 @@ impl<'r, R> Insert<'r, R> {
         if self.rows.is_empty() {
             return Ok(());
         }
+        // Citus makes a `COPY` of an `INSERT … SELECT` that has neither `ON CONFLICT` nor `RETURNING`.
+        let tail = if tail.is_empty() && transaction.is_citus { "RETURNING true" } else { tail };
         // In the select list they are read in step. In `FROM`, each would first be copied whole.
         let arrays: Vec<_> =
             (2..=self.columns.len() + 1).map(|number| format!("unnest(${number})")).collect();

@@ -18,7 +18,6 @@ use sqlx::{
     postgres::{PgConnectOptions, PgPoolOptions},
 };
 pub(crate) use transaction::Transaction;
-use watch::Watch;
 
 use crate::{
     Config,
@@ -94,12 +93,11 @@ impl Database {
         };
         // `SET LOCAL`, not `set_config`: it is what Citus passes to workers and PgBouncer resets.
         // A server that vanishes holding a log's lock must not hold it for ever.
-        let citus = if self.is_citus { "SET LOCAL citus.propagate_set_commands = 'local';" } else { "" };
         let begin = format!(
-            "BEGIN ISOLATION LEVEL {level}; {citus} SET LOCAL ROLE countersign_service; SET LOCAL countersign.tenant = {tenant}; \
+            "BEGIN ISOLATION LEVEL {level}; SET LOCAL ROLE countersign_service; \
              SET LOCAL idle_in_transaction_session_timeout = '{idle}'"
         );
-        Ok(Transaction::begin(pool, Watch::new(pool.connect_options()), &begin).await?)
+        Ok(Transaction::begin(pool, &begin, tenant, self.is_citus).await?)
     }
 
     pub async fn close(&self) {

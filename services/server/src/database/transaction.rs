@@ -19,11 +19,15 @@ use sqlx::{
 use super::watch::Watch;
 
 const HELD: &str = "only dropping takes the connection";
+/// A rebuild of the search rows may send a worker the keys of them all.
+const ON_CITUS: &str =
+    "SET LOCAL citus.max_intermediate_result_size = -1; SET LOCAL citus.propagate_set_commands = 'local'";
 
 /// Rolled back if it is dropped.
 pub(crate) struct Transaction {
     connection: Option<Watched>,
     is_committed: bool,
+    pub is_citus: bool,
 }
 
 /// What statements run on.
@@ -33,14 +37,27 @@ pub(crate) struct Watched {
 }
 
 impl Transaction {
-    pub(super) async fn begin(pool: &PgPool, watch: Watch, begin: &str) -> sqlx::Result<Transaction> {
-        let begin = AssertSqlSafe(format!("{begin}; SET LOCAL application_name = '{watch}'"));
+    pub(super) async fn begin(
+        pool: &PgPool,
+        begin: &str,
+        tenant: i32,
+        is_citus: bool,
+    ) -> sqlx::Result<Transaction> {
+        let watch = Watch::new(pool.connect_options());
+        let begin = format!("{begin}; SET LOCAL application_name = '{watch}'");
+        let tenant = format!("SET LOCAL countersign.tenant = {tenant}");
         let mut pooled = pool.acquire().await?;
         // It goes back to the pool only once its transaction is known to have ended.
         pooled.close_on_drop();
         let mut transaction =
-            Transaction { connection: Some(Watched { pooled, watch }), is_committed: false };
-        transaction.execute(begin).await?;
+            Transaction { connection: Some(Watched { pooled, watch }), is_committed: false, is_citus };
+        if is_citus {
+            // Workers get the whole message that a `SET` came in, so the tenant's goes alone.
+            transaction.execute(AssertSqlSafe(format!("{begin}; {ON_CITUS}"))).await?;
+            transaction.execute(AssertSqlSafe(tenant)).await?;
+        } else {
+            transaction.execute(AssertSqlSafe(format!("{begin}; {tenant}"))).await?;
+        }
         Ok(transaction)
     }
 

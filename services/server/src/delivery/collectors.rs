@@ -137,8 +137,8 @@ pub(crate) async fn list_collectors(tenant: &Tenant) -> Result<Vec<CollectorView
             "SELECT o.*, coalesce(c.rejected, 0) AS rejected, (
                  SELECT time_ms FROM leaves WHERE tenant = $1 AND index >= coalesce(c.leaf, 0) AND chain <> $3
                  ORDER BY index LIMIT 1) AS behind_ms
-             FROM logs l LEFT JOIN collectors c ON c.tenant = l.tenant AND c.id = $2
-             LEFT JOIN outlets o ON o.tenant = l.tenant AND o.id = $2 WHERE l.tenant = $1",
+             FROM logs l LEFT JOIN collectors c ON c.tenant = $1 AND c.id = $2
+             LEFT JOIN outlets o ON o.tenant = $1 AND o.id = $2 WHERE l.tenant = $1",
         );
         let row = row.bind(tenant.number).bind(id.0).bind(Id::SERVICE.0).fetch_one(&mut *transaction).await?;
         views.push(CollectorView {

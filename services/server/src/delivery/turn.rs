@@ -46,7 +46,7 @@ impl Turn {
         let taken = sqlx::query_scalar(
             "UPDATE outlets o SET holder = $2, due_ms = $3 WHERE tenant = $1 AND due_ms NOT BETWEEN $4 + 1 AND $5 AND (
                  EXISTS (SELECT FROM announcements a WHERE a.tenant = $1 AND a.webhook = o.id)
-                 OR EXISTS (SELECT FROM collectors c JOIN logs l ON l.tenant = c.tenant
+                 OR EXISTS (SELECT FROM collectors c JOIN logs l ON l.tenant = $1
                      WHERE c.tenant = $1 AND c.id = o.id AND c.id = ANY($6) AND (c.generation, c.leaf) <> (l.generation, l.size)))
              RETURNING id",
         )

@@ -81,8 +81,8 @@ async fn writers(
 ) -> Result<HashMap<Id, Writer>> {
     let rows = sqlx::query_as::<_, (Uuid, Uuid, String, Option<String>, Option<String>)>(
         "SELECT c.id, c.host, h.name, p.account, p.person
-         FROM chains c JOIN hosts h ON h.tenant = c.tenant AND h.id = c.host
-         LEFT JOIN accounts p ON p.tenant = c.tenant AND p.host = c.host
+         FROM chains c JOIN hosts h ON h.tenant = $1 AND h.id = c.host
+         LEFT JOIN accounts p ON p.tenant = $1 AND p.host = c.host
          WHERE c.tenant = $1 AND c.id = ANY($2)",
     );
     let rows = rows.bind(tenant.number).bind(batches.iter().map(|batch| batch.chain.0).collect::<Vec<_>>());

@@ -27,7 +27,7 @@ pub(crate) async fn retire(tenant: &Tenant, host: Id) -> Result<()> {
 /// Runners are killed every day, so one that is never heard of again is no finding.
 pub(crate) async fn retire_vanished(tenant: &Tenant, now: Time) -> Result<()> {
     let vanished = sqlx::query_as::<_, (Uuid, bool)>(
-        "SELECT h.id, bool_and(c.stopped) FROM hosts h JOIN chains c ON c.tenant = h.tenant AND c.host = h.id
+        "SELECT h.id, bool_and(c.stopped) FROM hosts h JOIN chains c ON c.tenant = $1 AND c.host = h.id
          WHERE h.tenant = $1 AND h.ephemeral AND h.revoked_ms IS NULL
          GROUP BY h.id HAVING max(c.contact_ms) < $2 LIMIT $3",
     );

@@ -18,7 +18,7 @@ pub(crate) struct Coverage {
 pub(crate) async fn coverage(tenant: &Tenant) -> Result<Coverage> {
     let mut transaction = tenant.snapshot().await?;
     let behind = sqlx::query_scalar::<_, Uuid>(
-        "SELECT DISTINCT c.host FROM leaves l JOIN chains c ON c.tenant = l.tenant AND c.id = l.chain
+        "SELECT DISTINCT c.host FROM leaves l JOIN chains c ON c.tenant = $1 AND c.id = l.chain
          WHERE l.tenant = $1 AND l.index >= (SELECT verified_size FROM logs WHERE tenant = $1)",
     );
     let behind = behind.bind(tenant.number).fetch_all(&mut *transaction).await?;

@@ -147,7 +147,7 @@ pub(crate) async fn list_findings(
 ) -> Result<Vec<FindingView>> {
     let (time, id) = below.unwrap_or((Time::MAX, Id::default()));
     Ok(sqlx::query_as(
-        "SELECT f.*, h.name AS host_name FROM findings f LEFT JOIN hosts h ON h.tenant = f.tenant AND h.id = f.host
+        "SELECT f.*, h.name AS host_name FROM findings f LEFT JOIN hosts h ON h.tenant = $1 AND h.id = f.host
          WHERE f.tenant = $1 AND (f.found_ms, f.id) < ($2, $3) AND ($4 IS NULL OR f.kind = $4)
            AND ($5 IS NULL OR f.host = $5) AND ($6 IS NULL OR (f.resolved_ms IS NULL) = $6)
          ORDER BY f.found_ms DESC, f.id DESC LIMIT $7",
@@ -166,7 +166,7 @@ pub(crate) async fn list_findings(
 impl FindingView {
     pub async fn find(tenant: &Tenant, transaction: &mut Transaction, id: Id) -> Result<Option<FindingView>> {
         let query = sqlx::query_as(
-            "SELECT f.*, h.name AS host_name FROM findings f LEFT JOIN hosts h ON h.tenant = f.tenant AND h.id = f.host
+            "SELECT f.*, h.name AS host_name FROM findings f LEFT JOIN hosts h ON h.tenant = $1 AND h.id = f.host
              WHERE f.tenant = $1 AND f.id = $2",
         );
         Ok(query.bind(tenant.number).bind(id.0).fetch_optional(&mut **transaction).await?)

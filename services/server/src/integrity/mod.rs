@@ -1,6 +1,7 @@
 //! Evidence, its verification, and the findings that come of it.
 
 mod coverage;
+mod derivation;
 mod evidence;
 mod findings;
 mod index;

@@ -49,7 +49,7 @@ pub(super) async fn report(tenant: &Tenant, now: Time) -> Result<()> {
     let mut transaction = tenant.begin().await?;
     let silent = sqlx::query_as::<_, (Uuid, i64, i64)>(
         "SELECT host, contact_ms, sequence FROM (
-             SELECT DISTINCT ON (c.host) c.* FROM chains c JOIN hosts h ON h.tenant = c.tenant AND h.id = c.host
+             SELECT DISTINCT ON (c.host) c.* FROM chains c JOIN hosts h ON h.tenant = $1 AND h.id = c.host
              WHERE c.tenant = $1 AND h.revoked_ms IS NULL AND NOT h.ephemeral ORDER BY c.host, c.contact_ms DESC
          ) newest
          WHERE NOT stopped AND contact_ms < $2 AND NOT EXISTS (

@@ -166,7 +166,7 @@ async fn apply_act(append: &mut Append<'_>, sequence: u64, record: &[u8], act: A
         act::Kind::BlockLifted(it) => return response::apply_lifting(append, sequence, record, &it).await,
         act::Kind::HostNamed(it) => query(
             "WITH host AS (UPDATE hosts SET name = $3, owner = $4, ephemeral = $6 WHERE tenant = $1 AND id = $2)
-             INSERT INTO accounts (tenant, host, account, person) SELECT $1, $2, $5, $4 WHERE $4 IS NOT NULL",
+             INSERT INTO accounts (tenant, host, account, person) SELECT $1, $2, $5, $4 WHERE $4 IS NOT NULL ON CONFLICT DO NOTHING",
         )
         .bind(id(&it.host)?)
         .bind(it.name)

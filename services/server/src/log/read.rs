@@ -69,7 +69,7 @@ macro_rules! page {
             " ORDER BY ",
             $order,
             " LIMIT $4) l
-                LEFT JOIN batches b ON b.tenant = l.tenant AND b.leaf = l.index
+                LEFT JOIN batches b ON b.tenant = $1 AND b.leaf = l.index
              ) page WHERE coalesce(bytes - length(pack), 0) < 8388608 ORDER BY ",
             $order
         )
@@ -99,7 +99,7 @@ pub(crate) async fn batches_of_hosts(
         None => sqlx::query_as(page!("index >= $2 AND index < $3 AND chain <> $5", "index")),
         Some(_) => sqlx::query_as(page!(
             "index >= $2 AND index < $3 AND chain IN (
-                SELECT c.id FROM chains c JOIN accounts p ON p.tenant = c.tenant AND p.host = c.host
+                SELECT c.id FROM chains c JOIN accounts p ON p.tenant = $1 AND p.host = c.host
                 WHERE c.tenant = $1 AND p.person = $5)",
             "index"
         )),

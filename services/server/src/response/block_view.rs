@@ -150,7 +150,7 @@ async fn lagging(
 ) -> Result<Vec<LaggingHost>> {
     let query = sqlx::query_as::<_, (Uuid, String, i64)>(
         "SELECT h.id, h.name, (SELECT coalesce(max(contact_ms), 0) FROM chains WHERE tenant = $1 AND host = h.id)
-         FROM blocks b JOIN hosts h ON h.tenant = b.tenant AND (b.host IS NULL OR h.id = b.host)
+         FROM blocks b JOIN hosts h ON h.tenant = $1 AND (b.host IS NULL OR h.id = b.host)
          WHERE b.tenant = $1 AND b.id = $2 AND h.revoked_ms IS NULL AND h.blocks_held < b.changed_sequence AND h.id > $3
          ORDER BY h.id LIMIT $4",
     );

@@ -101,14 +101,14 @@ pub(super) async fn refresh(tenant: &Tenant) -> Result<()> {
 
 async fn read(tenant: &Tenant) -> Result<()> {
     let dispatch = &tenant.dispatch;
-    let query = sqlx::query_as::<_, (i32, i32, i64, Vec<Uuid>)>(
-        "SELECT generation, sealing_key, (SELECT coalesce(max(changed_sequence), 0) FROM blocks WHERE tenant = $1),
-                ARRAY(SELECT id FROM petitions WHERE tenant = $1 AND decided)
+    let query = sqlx::query_as::<_, (i32, i32, i64)>(
+        "SELECT generation, sealing_key, (SELECT coalesce(max(changed_sequence), 0) FROM blocks WHERE tenant = $1)
          FROM logs WHERE tenant = $1",
     );
     let mut transaction = tenant.begin().await?;
-    let (generation, key_id, sequence, decided) =
-        query.bind(tenant.number).fetch_one(&mut *transaction).await?;
+    let (generation, key_id, sequence) = query.bind(tenant.number).fetch_one(&mut *transaction).await?;
+    let decided = sqlx::query_scalar("SELECT id FROM petitions WHERE tenant = $1 AND decided");
+    let decided = decided.bind(tenant.number).fetch_all(&mut *transaction).await?;
     let key = tenant.sealing_key(&mut transaction, key_id.unsigned_abs()).await?;
     drop(transaction);
     let authority = &tenant.shared.keys.ring().authority;

@@ -61,20 +61,24 @@ pub(crate) async fn list_waiting_calls(
     most: i64,
 ) -> Result<Vec<((i64, Id), WaitingCall)>> {
     let tenant = caller.with(Permission::DecideCalls)?;
-    let (after_ms, after_id) = after.unwrap_or_default();
-    let mut transaction = tenant.begin().await?;
-    let rows = sqlx::query(
-        "SELECT p.*, h.name, h.owner FROM petitions p JOIN hosts h ON h.tenant = p.tenant AND h.id = p.host
-         WHERE p.tenant = $1 AND p.expires_ms > $2 AND h.revoked_ms IS NULL AND NOT p.decided AND (p.asked_ms, p.id) > ($3, $4)
-         ORDER BY p.asked_ms, p.id LIMIT $5",
-    );
-    let rows = rows.bind(tenant.number).bind(tenant.now().ms()).bind(after_ms).bind(after_id.0).bind(most);
-    let mut calls = Vec::new();
-    for row in rows.fetch_all(&mut *transaction).await? {
-        let call = view(tenant, &mut transaction, &row, &caller.person).await?;
-        calls.extend(call.map(|call| ((call.requested_at.ms(), call.id), call)));
+    let (mut after_ms, mut after_id) = after.unwrap_or_default();
+    let (mut transaction, mut calls) = (tenant.begin().await?, Vec::new());
+    loop {
+        let rows = sqlx::query(
+            "SELECT * FROM petitions WHERE tenant = $1 AND expires_ms > $2 AND NOT decided AND (asked_ms, id) > ($3, $4)
+             ORDER BY asked_ms, id LIMIT $5",
+        );
+        let rows = rows.bind(tenant.number).bind(tenant.now().ms()).bind(after_ms).bind(after_id.0);
+        let rows = rows.bind(most - calls.len() as i64).fetch_all(&mut *transaction).await?;
+        if rows.is_empty() {
+            return Ok(calls);
+        }
+        for row in rows {
+            (after_ms, after_id) = (row.try_get("asked_ms")?, Id(row.try_get("id")?));
+            let call = view(tenant, &mut transaction, &row, &caller.person).await?;
+            calls.extend(call.map(|call| ((after_ms, after_id), call)));
+        }
     }
-    Ok(calls)
 }
 
 /// The decision, its service record and the end of the values commit together.
@@ -86,10 +90,8 @@ pub(crate) async fn decide_call(
 ) -> Result<DecidedCall> {
     let tenant = caller.with(Permission::DecideCalls)?;
     let mut append = ledger::begin(tenant).await?;
-    let row = sqlx::query(
-        "SELECT p.*, h.name, h.owner FROM petitions p JOIN hosts h ON h.tenant = p.tenant AND h.id = p.host
-         WHERE p.tenant = $1 AND p.expires_ms > $2 AND h.revoked_ms IS NULL AND p.id = $3 FOR UPDATE OF p",
-    );
+    let row =
+        sqlx::query("SELECT * FROM petitions WHERE tenant = $1 AND expires_ms > $2 AND id = $3 FOR UPDATE");
     let row = row.bind(tenant.number).bind(tenant.now().ms()).bind(id.0);
     let row = row.fetch_optional(&mut *append.transaction).await?.ok_or(UNKNOWN)?;
     if row.try_get("decided")? {
@@ -113,7 +115,7 @@ pub(crate) async fn decide_call(
     Ok(DecidedCall { id, decision, decided_by: caller.person.clone(), sentence: call.sentence })
 }
 
-/// `None` if the row has been tampered with.
+/// `None` if its host is revoked, or the row has been tampered with.
 async fn view(
     tenant: &Tenant,
     transaction: &mut Transaction,
@@ -126,11 +128,14 @@ async fn view(
         return Ok(None);
     };
     let Petition { actor, action, values, .. } = petition;
-    let person =
-        sqlx::query_scalar("SELECT person FROM accounts WHERE tenant = $1 AND host = $2 AND account = $3");
-    let person = person.bind(tenant.number).bind(host_id.0).bind(&actor.local_account);
-    let person: Option<String> = person.fetch_optional(&mut **transaction).await?;
-    let (host, owner): (String, Option<String>) = (row.try_get("name")?, row.try_get("owner")?);
+    let asker = sqlx::query_as::<_, (String, Option<String>, Option<String>)>(
+        "SELECT name, owner, (SELECT person FROM accounts WHERE tenant = $1 AND host = $2 AND account = $3)
+         FROM hosts WHERE tenant = $1 AND id = $2 AND revoked_ms IS NULL",
+    );
+    let asker = asker.bind(tenant.number).bind(host_id.0).bind(&actor.local_account);
+    let Some((host, owner, person)) = asker.fetch_optional(&mut **transaction).await? else {
+        return Ok(None);
+    };
     Ok(Some(WaitingCall {
         id,
         requested_at: Time::from_ms(row.try_get("asked_ms")?),

@@ -49,7 +49,8 @@ pub(crate) async fn apply(append: &mut Append<'_>, record: u64, at: Time, kind: 
             let hosts = it.hosts.iter().map(|host| id(host)).collect::<Result<Vec<_>>>()?;
             let insert = query(
                 "INSERT INTO holds (tenant, placed_ms, record, id, hosts, since_ms, until_ms, ends_ms)
-                 SELECT $1, $2, $3, $4, $5, $6, $7, max(ends_ms) FROM holds WHERE tenant = $1 AND id = $4",
+                 SELECT $1, $2, $3, $4, $5, $6, $7, max(ends_ms) FROM holds WHERE tenant = $1 AND id = $4
+                 ON CONFLICT DO NOTHING",
             );
             let insert = insert.bind(record).bind(id(&it.id)?).bind((!it.all_hosts).then_some(hosts));
             (insert.bind(it.since_at_ms).bind(it.until_at_ms), None)

@@ -1,5 +1,7 @@
 //! Deletes the rows of deleted records, and keeps counts that name nobody.
 
+use sqlx::types::Json;
+
 use super::{Tallies, tallies::DAY_MS};
 use crate::{
     database::{Planning, Transaction},
@@ -26,7 +28,7 @@ pub(crate) async fn delete_rows(
     }
     Planning::ByKey.apply(transaction).await?;
     let column = |value: fn(&Records) -> i64| records.iter().map(value).collect::<Vec<_>>();
-    type Deleted = (Vec<i64>, Vec<i64>, Vec<(i64, i16, i16, i64)>);
+    type Deleted = (Vec<i64>, Vec<i64>, Json<Vec<(i64, i16, i16, i64)>>);
     let (actors, shapes, counts) = sqlx::query_as::<_, Deleted>(
         "WITH r AS (SELECT * FROM unnest($2, $3, $4) AS r (chain, first, last) LIMIT cardinality($2)),
               a AS (DELETE FROM attempts t USING r WHERE t.tenant = $1 AND t.chain = r.chain AND t.sequence BETWEEN r.first AND r.last
@@ -36,7 +38,8 @@ pub(crate) async fn delete_rows(
               d AS (DELETE FROM decisions t USING r WHERE t.tenant = $1 AND t.chain = r.chain AND t.sequence BETWEEN r.first AND r.last
                     RETURNING actor)
          SELECT array(SELECT actor FROM a UNION SELECT actor FROM s UNION SELECT actor FROM d), array(SELECT DISTINCT shape FROM a),
-                array(SELECT (day * $5, effect, category, count(*)) FROM (SELECT occurred_ms / $5 AS day, * FROM a) a GROUP BY day, effect, category)",
+                to_jsonb(array(SELECT ARRAY[day * $5, effect, category, count(*)]
+                               FROM (SELECT occurred_ms / $5 AS day, * FROM a) a GROUP BY day, effect, category))",
     )
     .bind(tenant.number)
     .bind(column(|it| it.chain))
@@ -47,6 +50,7 @@ pub(crate) async fn delete_rows(
     .await?;
     let mut tallies = Tallies::default();
     counts
+        .0
         .into_iter()
         .for_each(|(day_ms, effect, category, count)| tallies.delete(day_ms, effect, category, count));
     tallies.write(tenant.number, transaction).await?;

@@ -21,6 +21,7 @@ pub(crate) struct Tables(&'static str);
 impl Tables {
     pub const LIVE: Tables = Tables("");
     pub const DERIVED: Tables = Tables("derived_");
+    pub const COPIED: Tables = Tables("copied_");
 
     pub fn name(self, table: &str) -> String {
         format!("{}{table}", self.0)

@@ -53,7 +53,7 @@ pub(in crate::delivery) async fn catch_up(turn: &Turn) -> Result<(), Failure> {
         let mut transaction = tenant.begin().await?;
         let next = sqlx::query_as(
             "UPDATE announcements SET attempts = attempts + 1 WHERE tenant = $1 AND webhook = $2 AND id = (
-                 SELECT a.id FROM announcements a LEFT JOIN findings f ON f.tenant = a.tenant AND f.id = a.finding
+                 SELECT a.id FROM announcements a LEFT JOIN findings f ON f.tenant = $1 AND f.id = a.finding
                  WHERE a.tenant = $1 AND a.webhook = $2 ORDER BY a.attempts, f.found_ms LIMIT 1)
              RETURNING id, finding",
         );
