@@ -22,7 +22,8 @@ pub use token::{BadToken, EnrollmentToken};
 pub const PROTOCOL: u32 = 1;
 pub const MAX_MESSAGE_BYTES: usize = pack::MAX_BYTES + 4096;
 /// How large a pack a gateway sends, unless the server has invited more.
-pub const SMALL_BATCH_BYTES: usize = 8 * 1024;
+/// With its last record and its head, it fits the 8 KiB that the server's buffers for a stream begin with.
+pub const SMALL_BATCH_BYTES: usize = 6 * 1024;
 pub const LARGE_BATCH_BYTES: usize = 128 * 1024;
 pub const BATCH_RECORDS: u64 = 256;
 /// How many links one `Compare` may carry.

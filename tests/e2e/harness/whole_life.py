@@ -23,6 +23,7 @@ def live_a_whole_life(server: Replica, new_workstation: Callable[..., Workstatio
     _ask_a_second_person(stranger, other)
     _search(api, old)
     _read_every_list(api)
+    _map_an_account(server, old.host()["id"])
 
     [theirs] = other.items("/v1/actions")
     assert api.request("GET", f"/v1/actions/{theirs['id']}").status == 404
@@ -56,6 +57,13 @@ def _ask_a_second_person(workstation: Workstation, api: Api) -> None:
     block = api.post("/v1/blocks", {"credential": "deploy-production"})
     eventually(lambda: api.get(f"/v1/blocks/{block['id']}")["unacknowledged"] == 0, "the block to arrive")
     workstation.wait_until_shipped()
+
+
+def _map_an_account(server: Replica, host: str) -> None:
+    for whose, people in ((["--person", "ana"], ["ana"]), (["--person", "bo"], ["bo"]), (["--nobody"], [])):
+        server.run("admin", "hosts", "map", host, "guest", *whose)
+        accounts = server.api("admin").items(f"/v1/hosts/{host}/accounts")
+        assert [it["person"] for it in accounts if it["account"] == "guest"] == people
 
 
 def _search(api: Api, workstation: Workstation) -> None:

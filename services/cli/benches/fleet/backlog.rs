@@ -72,6 +72,7 @@ impl History {
         rig.restart().await?;
         let checked = evidence::export_and_verify(rig.history(), tally.records).await?;
         figures.set("export_server_mib_10m", checked.server_mib);
+        figures.set("backlog_verify_records_per_s_10m", checked.records_per_s);
         figures.set("verify_mib_10m", checked.verifier_mib);
 
         rig.restart().await?;

@@ -11,8 +11,10 @@ use crate::{
     rig::Tenant,
 };
 
+const RUNS: usize = 3;
+
 pub struct Checked {
-    /// From the start of the process to its end.
+    /// From the start of the process to its end, in the median run.
     pub records_per_s: f64,
     pub server_mib: f64,
     pub verifier_mib: f64,
@@ -22,12 +24,21 @@ pub async fn export_and_verify(tenant: Tenant<'_>, records: u64) -> Result<Check
     eprintln!("Exporting and verifying {records} records...");
     let bundle = tempfile::NamedTempFile::new_in(tenant.rig.folder.path())?;
     let ((), server_mib) = tenant.rig.server.peak_mib(export(tenant, bundle.as_file())).await?;
-    let mut command = countersign(&["verify", "--json", "--trust", tenant.trust_file()?]);
-    let began = Instant::now();
-    let (printed, verifier_mib) =
-        Process::spawn(command.arg(bundle.path()).stdout(Stdio::piped()))?.finish().await?;
-    let (took, report) = (began.elapsed(), serde_json::from_str::<Json>(&printed)?);
-    ensure!(report["ok"] == true && report["present"] == records, "the bundle does not prove what was sent");
+    let mut runs = Vec::new();
+    for _ in 0..RUNS {
+        let mut command = countersign(&["verify", "--json", "--trust", tenant.trust_file()?]);
+        let began = Instant::now();
+        let (printed, mib) =
+            Process::spawn(command.arg(bundle.path()).stdout(Stdio::piped()))?.finish().await?;
+        runs.push((began.elapsed(), mib));
+        let report = serde_json::from_str::<Json>(&printed)?;
+        ensure!(
+            report["ok"] == true && report["present"] == records,
+            "the bundle does not prove what was sent"
+        );
+    }
+    runs.sort_by_key(|(took, _)| *took);
+    let (took, verifier_mib) = runs[RUNS / 2];
     Ok(Checked { records_per_s: records as f64 / took.as_secs_f64(), server_mib, verifier_mib })
 }
 

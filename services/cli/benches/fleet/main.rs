@@ -1,6 +1,7 @@
 //! A fleet on the real protocol, beside an audit table with a hash-chain trigger.
 //!
 //! With arguments it runs only those parts: `cargo bench --bench fleet -- trickle gateway`.
+//! docs/performance.md has the method and the current figures.
 
 mod backlog;
 mod baseline;

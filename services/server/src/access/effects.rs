@@ -64,9 +64,11 @@ pub(crate) async fn apply(append: &mut Append<'_>, by: &str, at_ms: i64, kind: K
         .bind(it.person)
         .bind(it.issuer)
         .bind(it.subject),
+        Kind::AccountMapped(it) if it.person.is_none() => {
+            query("DELETE FROM accounts WHERE tenant = $1 AND host = $2 AND account = $3").bind(id(&it.host)?).bind(it.local_account)
+        }
         Kind::AccountMapped(it) => query(
-            "WITH unmapped AS (DELETE FROM accounts WHERE tenant = $1 AND host = $2 AND account = $3 AND $4 IS NULL)
-             INSERT INTO accounts (tenant, host, account, person) SELECT $1, $2, $3, $4 WHERE $4 IS NOT NULL
+            "INSERT INTO accounts (tenant, host, account, person) VALUES ($1, $2, $3, $4)
              ON CONFLICT (tenant, host, account) DO UPDATE SET person = $4",
         )
         .bind(id(&it.host)?)

@@ -135,7 +135,7 @@ pub(crate) async fn list_collectors(tenant: &Tenant) -> Result<Vec<CollectorView
         // One that has not been registered yet has no rows.
         let row = sqlx::query(
             "SELECT o.*, coalesce(c.rejected, 0) AS rejected, (
-                 SELECT time_ms FROM leaves WHERE tenant = $1 AND index >= coalesce(c.leaf, 0) AND chain <> $3
+                 SELECT time_ms FROM leaves WHERE tenant = $1 AND index >= (SELECT coalesce(c.leaf, 0)) AND chain <> $3
                  ORDER BY index LIMIT 1) AS behind_ms
              FROM logs l LEFT JOIN collectors c ON c.tenant = $1 AND c.id = $2
              LEFT JOIN outlets o ON o.tenant = $1 AND o.id = $2 WHERE l.tenant = $1",

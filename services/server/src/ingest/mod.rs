@@ -17,6 +17,7 @@ use countersign_wire::{
     rpc::{self, audit_service_server::AuditService},
     tls::HostCertificate,
 };
+use futures::{StreamExt, stream::BoxStream};
 pub(crate) use group::{QUEUE, Submission, commit_groups};
 pub(crate) use listener::serve;
 use tokio::sync::{SemaphorePermit, mpsc};
@@ -89,7 +90,7 @@ fn certificate<T>(request: &Request<T>) -> Result<HostCertificate> {
 
 #[tonic::async_trait]
 impl AuditService for Service {
-    type ShipStream = ReceiverStream<Result<rpc::ShipResponse, Status>>;
+    type ShipStream = BoxStream<'static, Result<rpc::ShipResponse, Status>>;
 
     async fn enroll(
         &self,
@@ -133,8 +134,9 @@ impl AuditService for Service {
         let certificate = certificate(&request)?;
         let tenant = self.tenant(Some(certificate.tenant)).await?;
         let (down, outgoing) = mpsc::channel(2);
-        self.tenants.shared.spawn(stream::serve(tenant, certificate, request.into_inner(), down));
-        Ok(Response::new(ReceiverStream::new(outgoing)))
+        // Boxed, or the task would have room for it twice.
+        self.tenants.shared.spawn(Box::pin(stream::serve(tenant, certificate, request.into_inner(), down)));
+        Ok(Response::new(ReceiverStream::new(outgoing).map(|it| *it).boxed()))
     }
 
     async fn compare(

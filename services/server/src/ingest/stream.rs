@@ -37,7 +37,8 @@ const HELLO_WITHIN: Duration = Duration::from_secs(30);
 /// A head may be signed while receipts are on their way, so it may name one a little older.
 const REMEMBERED_CHECKPOINTS: usize = 8;
 
-type Sender = mpsc::Sender<Result<rpc::ShipResponse, Status>>;
+/// Boxed, since a channel has room for 32 from the start.
+type Sender = mpsc::Sender<Box<Result<rpc::ShipResponse, Status>>>;
 
 struct Stream<'a> {
     tenant: &'a Arc<Tenant>,
@@ -71,7 +72,7 @@ pub(super) async fn serve(
     };
     Box::pin(line.hang_up()).await;
     if let Err(error) = ended {
-        _ = tokio::time::timeout(HELLO_WITHIN, down.send(Err(error.into()))).await;
+        _ = tokio::time::timeout(HELLO_WITHIN, down.send(Box::new(Err(error.into())))).await;
     }
 }
 
@@ -124,7 +125,7 @@ async fn converse(
             // Even an idle gateway must ask again where to resume.
             () = &mut interrupted => return Ok(()),
             () = &mut dismissed => return Ok(()),
-            checkpoint = tenant.signer.published(covers), if oldest.is_some() => stream.send_receipt(&checkpoint).await?,
+            checkpoint = tenant.signer.published(covers), if oldest.is_some() => Box::pin(stream.send_receipt(&checkpoint)).await?,
             () = &mut contact_due => {
                 contact_due.set(next_contact());
                 Box::pin(stream.note_contact()).await?;
@@ -311,5 +312,5 @@ fn positions(lineage: &[Vec<u8>], chains: &[Chain]) -> Vec<rpc::Position> {
 
 /// If the gateway has gone, the next read says so.
 async fn send(down: &Sender, message: Down) {
-    _ = down.send(Ok(rpc::ShipResponse { message: Some(message) })).await;
+    _ = down.send(Box::new(Ok(rpc::ShipResponse { message: Some(message) }))).await;
 }

@@ -98,7 +98,8 @@ impl Search<'_> {
             if is_full(&rows) || taken >= slots.len() {
                 return Ok(rows);
             }
-            taken *= 4;
+            // At the rate so far, twice as many as would fill the page.
+            taken = taken.saturating_mul(2 * page.most as usize / rows.len().max(4)).max(2 * taken);
         }
     }
 
@@ -157,11 +158,12 @@ impl Search<'_> {
         let order = match path {
             Path::Time => "",
             Path::Glance => {
-                sql.push(" AND r.occurred_ms > coalesce((SELECT r.occurred_ms");
+                // Under row-level security, a condition with a bare `coalesce` cannot use an index.
+                sql.push(" AND r.occurred_ms > (SELECT coalesce((SELECT r.occurred_ms");
                 self.push_period(sql);
                 sql.push(" ORDER BY 1 DESC LIMIT 1 OFFSET ")
                     .push_bind(page.most * PAGES_GLANCED)
-                    .push("), -1)");
+                    .push("), -1))");
                 ""
             }
             Path::Column => {
