@@ -72,7 +72,7 @@ def test_freeze(deployment, new_workstation):
     expected["journal"] = workstation.run("verify", "--json").json()
 
     (frozen / "home").mkdir(parents=True)
-    for name in ("enrollment.json", "blocks.signed", "client.der"):
+    for name in ("enrollment.json", "blocks.signed"):
         shutil.copy(workstation.home / name, frozen / "home")
     with workstation.journal() as journal:
         journal.execute("pragma wal_checkpoint(truncate)")

@@ -65,4 +65,4 @@ def test_the_dump_journal_and_vault_open_and_go_on_together(frozen, deployment, 
 
     eventually(lambda: len(api.items("/v1/forensic/actions")) == count + 1, "the unshipped action")
     clean_reports(server)
-    assert findings(server) == []
+    assert findings(server, open="true") == []

@@ -11,12 +11,20 @@ from harness.server import Api
 pytestmark = pytest.mark.filterwarnings("ignore:The HMAC key")
 
 
+def unwrap(key, purpose, wrapped):
+    return AESGCM(key).decrypt(wrapped[:12], wrapped[12:], purpose.encode())
+
+
 def token_key(server, tenant):
+    """As docs/keys.md says that it is stored."""
     with server.database() as database:
-        row = database.execute("select id, wrapped_keys from tenants where name = %s", [tenant]).fetchone()
-    tenant_id, wrapped = row
-    root = AESGCM(bytes.fromhex((server.dir / "root.key").read_text()))
-    return root.decrypt(wrapped[1:13], wrapped[13:], f"tenant {tenant_id}".encode())[96:128]
+        [(wrapped_key,)] = database.execute("select wrapped_key from keyring")
+        [(tenant_id, seeds)] = database.execute(
+            "select id, wrapped_keys from tenants where name = %s", [tenant]
+        )
+    root = bytes.fromhex((server.dir / "root.key").read_text())
+    wrapping = unwrap(root, "wrapping key", bytes.fromhex(wrapped_key.split(":")[-1]))
+    return unwrap(wrapping, f"tenant {tenant_id}", seeds[5:])[96:128]
 
 
 def test_expired_unsigned_and_misdirected_tokens_are_refused(server):

@@ -63,7 +63,7 @@ def _map_an_account(server: Replica, host: str) -> None:
     for whose, people in ((["--person", "ana"], ["ana"]), (["--person", "bo"], ["bo"]), (["--nobody"], [])):
         server.run("admin", "hosts", "map", host, "guest", *whose)
         accounts = server.api("admin").items(f"/v1/hosts/{host}/accounts")
-        assert [it["person"] for it in accounts if it["account"] == "guest"] == people
+        assert [it["person"] for it in accounts if it["id"] == "guest"] == people
 
 
 def _search(api: Api, workstation: Workstation) -> None:
