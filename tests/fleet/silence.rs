@@ -5,7 +5,7 @@ use countersign_gateway::{home::Home, job, link};
 use serde_json::{Value, json};
 use tempfile::TempDir;
 
-use crate::harness::{DAY, Fleet, HOUR, Host, MINUTE, eventually};
+use crate::harness::{DAY, Fleet, HOUR, Host, MINUTE, PATIENCE, eventually};
 
 /// Returns once the server has looked for silent hosts at the present time or later.
 async fn findings_after_a_look(fleet: &Fleet) -> Vec<Value> {
@@ -83,7 +83,10 @@ async fn a_ci_job_is_never_silent_even_if_it_is_killed() {
     for home in &homes {
         link::enroll_ephemeral(home, enrollment["token"].as_str().unwrap(), "runner", "ci").await.unwrap();
     }
-    let retire = async |home| job::retire(home, MINUTE, Clock::manual(fleet.clock.now())).await.unwrap();
+    let retire = async |home| {
+        let retiring = job::retire(home, MINUTE, Clock::manual(fleet.clock.now()));
+        tokio::time::timeout(PATIENCE, retiring).await.expect("the first try succeeds").unwrap();
+    };
     let state = async |home: &Home| {
         fleet.api.get(&format!("/v1/hosts/{}", home.enrollment().unwrap().host)).await["state"].take()
     };

@@ -28,7 +28,7 @@ pub const DAY: Duration = Duration::from_secs(86_400);
 
 const TENANT: &str = "acme";
 /// Only a failing test waits this long.
-const PATIENCE: Duration = Duration::from_secs(60);
+pub const PATIENCE: Duration = Duration::from_secs(60);
 
 pub struct Fleet {
     /// The server's. Each host has its own.

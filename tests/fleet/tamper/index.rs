@@ -90,7 +90,12 @@ async fn rows_hidden_with_the_columns_that_lead_to_their_records() {
         assert_server_finds(&fleet, &[("index_mismatch", (Reason::RowsDiffer, Some(host.id), Some(7)))])
             .await;
         rebuild(&fleet).await;
-        assert_eq!(shown(&fleet).await, honest);
+        // When a record was received is its leaf's row's to say.
+        let undated = |mut items: Vec<Value>| {
+            items.iter_mut().for_each(|it| _ = it["received_at"].take());
+            items
+        };
+        assert_eq!(undated(shown(&fleet).await), undated(honest));
         assert!(fleet.api.findings().await[0]["resolved_at"].is_null(), "the leaf's row is still false");
     }
 }

@@ -29,15 +29,16 @@ pub(crate) async fn retire(
         shipper.stop().await;
         delivery.map_err(|why| Error::refused(format!("some records have not reached the server: {why}")))?;
     }
-    let ask = async || {
-        // With a new certificate, since the authority may have been rotated during the job.
-        let mut server = connection::as_host(home, &enrollment, clock, true).await?;
+    let ask = async |suspect_certificate| {
+        let mut server = connection::as_host(home, &enrollment, clock, suspect_certificate).await?;
         Ok::<_, LinkError>(server.retire(RetireRequest {}).await?)
     };
     let mut why = NO_ANSWER.to_owned();
     let insist = async {
-        while let Err(problem) = ask().await.map_err(|error| error.to_string()) {
-            why = problem;
+        // The authority may have been rotated during the job. But a host that is retired already cannot renew.
+        let mut suspect_certificate = false;
+        while let Err(problem) = ask(suspect_certificate).await.map_err(|error| error.to_string()) {
+            (why, suspect_certificate) = (problem, !suspect_certificate);
             clock.sleep(LONGEST_PAUSE_OF_A_JOB).await;
         }
     };
