@@ -56,6 +56,7 @@ impl History {
             "export_server_mib_1m",
             evidence::export_and_verify(rig.history(), first_records).await?.server_mib,
         );
+        audit(rig, first_records, "1m", figures).await?;
         let grow = async {
             for era in 1..ERAS - 1 {
                 (hosts, ..) = catch_up(rig, hosts, start, era).await?;
@@ -74,6 +75,7 @@ impl History {
         figures.set("export_server_mib_10m", checked.server_mib);
         figures.set("backlog_verify_records_per_s_10m", checked.records_per_s);
         figures.set("verify_mib_10m", checked.verifier_mib);
+        audit(rig, tally.records, "10m", figures).await?;
 
         rig.restart().await?;
         let since_first_era = Clock::system().now().since(first_era_received);
@@ -100,6 +102,13 @@ async fn catch_up(
         "the server counts other attempts than were sent"
     );
     Ok((hosts, tally, took))
+}
+
+async fn audit(rig: &Rig, records: u64, size: &str, figures: &mut Figures) -> Result<()> {
+    let (records_per_s, mib) = evidence::audit(rig.history(), records).await?;
+    figures.set(&format!("audit_records_per_s_{size}"), records_per_s);
+    figures.set(&format!("audit_server_mib_{size}"), mib);
+    Ok(())
 }
 
 async fn expire(rig: &Rig, keep: Duration, size: &str, figures: &mut Figures) -> Result<()> {

@@ -1,4 +1,4 @@
-//! Exports a tenant's bundle, and has `countersign verify` check it.
+//! Has a tenant's record checked: its bundle by `countersign verify`, and its tables by the server.
 
 use std::{fs::File, io::Write, process::Stdio};
 
@@ -40,6 +40,17 @@ pub async fn export_and_verify(tenant: Tenant<'_>, records: u64) -> Result<Check
     runs.sort_by_key(|(took, _)| *took);
     let (took, verifier_mib) = runs[RUNS / 2];
     Ok(Checked { records_per_s: records as f64 / took.as_secs_f64(), server_mib, verifier_mib })
+}
+
+/// Records a second, and the server's memory, in the full verification that includes the search rows.
+pub async fn audit(tenant: Tenant<'_>, records: u64) -> Result<(f64, f64)> {
+    eprintln!("Having the server verify {records} records and their search rows...");
+    let began = Instant::now();
+    let verification = tenant.post("compliance", "/v1/verifications?wait=true", json!({}));
+    let (answer, mib) = tenant.rig.server.peak_mib(verification).await?;
+    let report = answer.json::<Json>().await?;
+    ensure!(report["ok"] == true && report["present"] == records, "the server does not prove what was sent");
+    Ok((records as f64 / began.elapsed().as_secs_f64(), mib))
 }
 
 async fn export(tenant: Tenant<'_>, mut file: &File) -> Result<()> {

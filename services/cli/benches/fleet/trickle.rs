@@ -35,6 +35,7 @@ pub async fn measure(rig: &Rig, figures: &mut Figures) -> Result<Vec<Host>> {
     figures.set("trickle_bytes_per_record", (rig.settle().await? - bytes_before) / tally.records as f64);
     let checked = evidence::export_and_verify(rig.live(), tally.records).await?;
     figures.set("trickle_verify_records_per_s", checked.records_per_s);
+    figures.set("trickle_audit_records_per_s", evidence::audit(rig.live(), tally.records).await?.0);
 
     eprintln!("Trickling at half that rate...");
     let tally = host::prepare(&mut hosts, RECORDS_AT_HALF_RATE, Batching::OneRecord)?;
