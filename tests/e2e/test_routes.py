@@ -215,7 +215,7 @@ def test_row_level_security_alone_hides_other_tenants(filled):
     with server.database() as database:
         columns = "select table_name, bool_or(column_name = 'tenant') from information_schema.columns"
         tables = dict(database.execute(f"{columns} where table_schema = 'public' group by 1").fetchall())
-        assert {name for name in tables if not tables[name]} == {"authority", "tenants", "_sqlx_migrations"}
+        assert {name for name in tables if not tables[name]} == {"keyring", "tenants", "_sqlx_migrations"}
         numbers = dict(database.execute("select name, number from tenants").fetchall())
         hidden = set()
         for table in filter(tables.get, tables):
