@@ -28,10 +28,13 @@ class Agents:
         self.hangs = 0
         self.hurry = False
         self._enough = Event()
-        workstation.run("allow", PROGRAM, "--for", "365d")
+        self.allow()
         self._threads = [Thread(target=self._work, daemon=True) for _ in range(AGENTS)]
         for thread in self._threads:
             thread.start()
+
+    def allow(self) -> None:
+        self.workstation.run("allow", PROGRAM, "--for", "365d")
 
     def close(self) -> None:
         self._enough.set()

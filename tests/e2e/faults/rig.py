@@ -37,6 +37,14 @@ class Host:
     clock: Clock
     agents: Agents
     shipped: Shipped
+    clock_error_when_allowed: int = 0
+
+    def up(self) -> None:
+        """A gateway ends an approval that is dated after its start, so the user gives that one again."""
+        self.workstation.up()
+        if self.clock.seconds_ahead < self.clock_error_when_allowed:
+            self.agents.allow()
+            self.clock_error_when_allowed = self.clock.seconds_ahead
 
 
 def within(seconds: float, condition: Callable[[], object]) -> bool:
@@ -94,7 +102,7 @@ class Rig:
                 self.postgres.up()
             for daemon, up in [
                 (self.server, self.server.up),
-                *((it.workstation.gateway, it.workstation.up) for it in self.hosts),
+                *((it.workstation.gateway, it.up) for it in self.hosts),
             ]:
                 if not daemon.process:
                     up()
