@@ -272,3 +272,22 @@ impl StandingTerms {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_standing_grant_has_no_time_left_before_it_was_given() {
+        const HOUR: Duration = Duration::from_secs(3600);
+        let deploy = include_str!("../../../../examples/contracts/start_deployment.toml");
+        let executable = ProgramFile { path: "/usr/bin/coder".into(), digest: [1; 32] };
+        let program = Program { executable, script: None };
+        let terms = StandingTerms { program, period: Period(HOUR * 3), contracts: vec![], effects: vec![] };
+        let given = Time::from_ms(1_800_000_000_000);
+        let grant = Grant::standing(terms, &[Contract::parse(deploy).unwrap()], "dana", given).unwrap();
+
+        let left = [given - HOUR, given, given + HOUR, given + HOUR * 4].map(|now| grant.remaining(now));
+        assert_eq!(left, [Duration::ZERO, HOUR * 3, HOUR * 2, Duration::ZERO]);
+    }
+}
