@@ -2,6 +2,7 @@
 
 import os
 import secrets
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from urllib.parse import urlsplit
 
@@ -10,6 +11,8 @@ import pytest
 
 from harness.deployment import Deployment
 from harness.drill import steady_work
+from harness.process import eventually
+from harness.reports import clean_reports, findings
 from harness.whole_life import NO_WAITING, live_a_whole_life
 
 URL = os.environ.get("COUNTERSIGN_CITUS_URL", "")
@@ -60,6 +63,27 @@ def node_of(database, tenant):
     return database.execute(placed, [tenant]).fetchone()[0]
 
 
+def move(database, tenant, mode="auto"):
+    source = node_of(database, tenant)
+    other = "select nodeid from pg_dist_node where groupid > 0 and nodeid <> %s limit 1"
+    [(target,)] = database.execute(other, [source])
+    [(shard,)] = database.execute(f"select {SHARD}", [tenant])
+    statement = "select citus_move_shard_placement(%s::bigint, %s::integer, %s::integer, %s)"
+    database.execute(statement, [shard, source, target, mode])
+    assert node_of(database, tenant) == target
+
+
+def worker_of(database, tenant):
+    address = "select nodename, nodeport from pg_dist_node where nodeid = %s"
+    [(host, port)] = database.execute(address, [node_of(database, tenant)])
+    return psycopg.connect(URL, host=host, port=port, dbname=database.info.dbname, autocommit=True)
+
+
+def wait_until_it_blocks_someone(holder):
+    blocked = "select from pg_locks where not granted and pg_backend_pid() = any(pg_blocking_pids(pid))"
+    eventually(lambda: holder.execute(blocked).rowcount, "the server to wait for a lock")
+
+
 def test_ingest_queries_isolation_retention_and_verification(cluster, new_workstation):
     server = cluster.start("--citus")
     server.operate("migrate", "--citus")
@@ -85,11 +109,70 @@ def test_a_tenant_moves_between_workers_under_load(cluster, new_workstation):
     workstations = [new_workstation(server, tenant) for tenant in ("acme", "acme", "globex")]
     with steady_work(*workstations) as work, server.database() as database:
         for _ in range(2):
-            source = node_of(database, "acme")
-            other = "select nodeid from pg_dist_node where groupid > 0 and nodeid <> %s limit 1"
-            [(target,)] = database.execute(other, [source])
-            [(shard,)] = database.execute(f"select {SHARD}", ["acme"])
-            move = "select citus_move_shard_placement(%s::bigint, %s::integer, %s::integer)"
-            database.execute(move, [shard, source, target])
-            assert node_of(database, "acme") == target
+            move(database, "acme")
             work.goes_on()
+
+
+def test_a_move_waits_for_whoever_locks_the_log(cluster):
+    """Otherwise the lock would stay on the old worker, and its holder would write on the new one."""
+    server = cluster.start("--citus")
+    admin = server.api("admin")
+    with server.database() as database, server.database() as holder, ThreadPoolExecutor() as pool:
+        with holder.transaction(), worker_of(database, "acme") as worker:
+            holder.execute("select from logs where tenant = 1 for update")
+            enrollment = pool.submit(admin.post, "/v1/enrollments", {})
+            blocked = "select from pg_locks where not granted"
+            eventually(lambda: worker.execute(blocked).rowcount, "the server to wait for the log")
+            database.execute("set lock_timeout = '500ms'")
+            with pytest.raises(psycopg.errors.LockNotAvailable):
+                move(database, "acme", "block_writes")
+        assert enrollment.result()["token"]
+    clean_reports(server)
+
+
+@pytest.mark.parametrize("route", ["/v1/verifications?wait=true", "/v1/index/rebuilds"])
+def test_search_rows_are_not_judged_across_a_move(cluster, new_workstation, route):
+    server = cluster.start("--citus")
+    workstation = new_workstation(server, "acme")
+    admin = server.api("admin")
+    clean_reports(server)
+    with server.database() as database, server.database() as holder, ThreadPoolExecutor() as pool:
+        # Between copying the stored rows and reading the records.
+        database.execute(
+            "create function pause() returns event_trigger language plpgsql as $$ begin"
+            " if current_query() like 'CREATE TEMPORARY TABLE derived_actors%' then"
+            " perform pg_advisory_xact_lock_shared(1); end if; end $$"
+        )
+        database.execute("create event trigger pause on ddl_command_start execute function pause()")
+        with holder.transaction():
+            holder.execute("select pg_advisory_xact_lock(1)")
+            judging = pool.submit(admin.request, "POST", route)
+            wait_until_it_blocks_someone(holder)
+            assert workstation.agent().deploy(approve=True).ok
+            workstation.wait_until_shipped()
+            move(database, "acme", "block_writes")
+        answer = judging.result()
+    assert findings(server) == []
+    assert answer.status == 429 and "moved to another database worker" in answer.body["detail"]
+    clean_reports(server)
+
+
+def test_no_bundle_is_finished_across_a_move(cluster, tmp_path):
+    server = cluster.start("--citus")
+    bundle = tmp_path / "moved.bundle"
+    clean_reports(server)
+    with server.database() as database, worker_of(database, "acme") as holder, ThreadPoolExecutor() as pool:
+        database.execute(
+            "create function pause() returns boolean language plpgsql as $$ begin"
+            " if current_setting('transaction_isolation') = 'repeatable read' then"
+            " perform pg_advisory_xact_lock_shared(1); end if; return true; end $$"
+        )
+        database.execute("create policy pause on batches as restrictive for select using (pause())")
+        with holder.transaction():
+            holder.execute("select pg_advisory_xact_lock(1)")
+            export = pool.submit(server.run, "compliance", "export", "--out", bundle, status=1)
+            wait_until_it_blocks_someone(holder)
+            move(database, "acme", "block_writes")
+        export.result()
+    assert not bundle.exists()
+    clean_reports(server)

@@ -14,7 +14,7 @@ use tokio_util::{sync::CancellationToken, task::TaskTracker};
 use crate::{
     Config,
     access::{Admission, SignIns},
-    database::{Database, Isolation, Transaction},
+    database::{Database, Snapshot, Transaction},
     delivery::Outbound,
     error::{Error, Result},
     ingest::{Capacity, Submission},
@@ -71,11 +71,11 @@ pub(crate) struct Tenant {
 
 impl Tenant {
     pub async fn begin(&self) -> Result<Transaction> {
-        self.shared.database.begin(self.number, Isolation::Current).await
+        self.shared.database.begin(self.number).await
     }
 
-    pub async fn snapshot(&self) -> Result<Transaction> {
-        self.shared.database.begin(self.number, Isolation::Snapshot).await
+    pub async fn snapshot(&self) -> Result<Snapshot> {
+        self.shared.database.snapshot(self.number).await
     }
 
     pub fn long_read(&self) -> Result<OwnedSemaphorePermit> {

@@ -4,6 +4,7 @@ mod bulk;
 mod planning;
 mod rounds;
 mod schema;
+mod snapshot;
 mod transaction;
 mod watch;
 
@@ -13,6 +14,7 @@ pub(crate) use bulk::Insert;
 pub(crate) use planning::Planning;
 pub(crate) use rounds::Rounds;
 pub use schema::{distribute, migrate};
+pub(crate) use snapshot::Snapshot;
 use sqlx::{
     ConnectOptions, Connection, PgConnection, PgPool,
     postgres::{PgConnectOptions, PgPoolOptions},
@@ -54,14 +56,6 @@ pub(crate) struct Database {
     is_citus: bool,
 }
 
-#[derive(Clone, Copy)]
-pub(crate) enum Isolation {
-    /// Each statement sees what has been committed before it.
-    Current,
-    /// All statements see one moment.
-    Snapshot,
-}
-
 impl Database {
     pub async fn connect(config: &Config) -> Result<Database> {
         let is_citus = schema::inspect(connect_once(config).await?).await?;
@@ -83,14 +77,19 @@ impl Database {
 
     /// No tenant has the number 0, so this sees only the tables that belong to none.
     pub async fn directory(&self) -> Result<Transaction> {
-        self.begin(0, Isolation::Current).await
+        self.begin(0).await
     }
 
-    pub async fn begin(&self, tenant: i32, isolation: Isolation) -> Result<Transaction> {
-        let (pool, level, idle) = match isolation {
-            Isolation::Current => (&self.pool, "READ COMMITTED", "60s"),
-            Isolation::Snapshot => (&self.snapshots, "REPEATABLE READ", "6min"),
-        };
+    /// Each statement sees what has been committed before it.
+    pub async fn begin(&self, tenant: i32) -> Result<Transaction> {
+        self.begin_in(&self.pool, tenant, "READ COMMITTED", "60s").await
+    }
+
+    pub async fn snapshot(&self, tenant: i32) -> Result<Snapshot> {
+        Snapshot::of(self.begin_in(&self.snapshots, tenant, "REPEATABLE READ", "6min").await?, tenant).await
+    }
+
+    async fn begin_in(&self, pool: &PgPool, tenant: i32, level: &str, idle: &str) -> Result<Transaction> {
         // `SET LOCAL`, not `set_config`: it is what Citus passes to workers and PgBouncer resets.
         // A server that vanishes holding a log's lock must not hold it for ever.
         let begin = format!(

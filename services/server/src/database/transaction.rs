@@ -24,6 +24,9 @@ const ON_CITUS: &str =
     "SET LOCAL citus.max_intermediate_result_size = -1; SET LOCAL citus.propagate_set_commands = 'local'";
 
 /// Rolled back if it is dropped.
+///
+/// Lock a row with an `UPDATE`. On Citus a tenant's move does not wait for `SELECT … FOR UPDATE`, and leaves its lock
+/// on the old worker.
 pub(crate) struct Transaction {
     connection: Option<Watched>,
     is_committed: bool,

@@ -90,7 +90,7 @@ impl Turn {
         let Turn { tenant, outlet, holder } = self;
         let mut transaction = tenant.begin().await?;
         let held = sqlx::query_scalar::<_, i32>(
-            "SELECT failures FROM outlets WHERE tenant = $1 AND id = $2 AND holder = $3 FOR UPDATE",
+            "UPDATE outlets SET holder = NULL WHERE tenant = $1 AND id = $2 AND holder = $3 RETURNING failures",
         );
         let held = held.bind(tenant.number).bind(outlet.0).bind(holder.0);
         let Some(earlier) = held.fetch_optional(&mut *transaction).await? else { return Ok(()) };
@@ -99,14 +99,16 @@ impl Turn {
         }
         let pause =
             failure.as_ref().map_or(Duration::ZERO, |it| pause(earlier.unsigned_abs(), it.retry_after));
-        sqlx::query("UPDATE outlets SET holder = NULL, due_ms = $3, failures = $4, error = $5 WHERE tenant = $1 AND id = $2")
-            .bind(tenant.number)
-            .bind(outlet.0)
-            .bind((tenant.now() + pause).ms())
-            .bind(if failure.is_some() { earlier.saturating_add(1) } else { 0 })
-            .bind(failure.map(|it| it.cause))
-            .execute(&mut *transaction)
-            .await?;
+        sqlx::query(
+            "UPDATE outlets SET due_ms = $3, failures = $4, error = $5 WHERE tenant = $1 AND id = $2",
+        )
+        .bind(tenant.number)
+        .bind(outlet.0)
+        .bind((tenant.now() + pause).ms())
+        .bind(if failure.is_some() { earlier.saturating_add(1) } else { 0 })
+        .bind(failure.map(|it| it.cause))
+        .execute(&mut *transaction)
+        .await?;
         Ok(transaction.commit().await?)
     }
 }

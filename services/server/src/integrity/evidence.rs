@@ -66,7 +66,7 @@ impl Exporter<'_> {
         self.writer.push(&Frame::Checkpoint(checkpoint.note()));
         self.walk_service_chain().await?;
         self.walk_range().await?;
-        drop(self.selection);
+        self.selection.snapshot.end().await?;
         self.out.send(Ok(self.writer.finish().into())).await.map_err(|_| GONE)
     }
 
@@ -166,7 +166,7 @@ impl Exporter<'_> {
         .bind(range.start.cast_signed())
         .bind(range.end.cast_signed())
         .bind(Id::SERVICE.0)
-        .fetch_all(&mut *self.selection.snapshot)
+        .fetch_all(&mut **self.selection.snapshot)
         .await?;
         let named =
             rows.iter().filter_map(|(newest, ..)| Some(Leaf::parse(newest).ok()?.head.claimed().seen?.size));
@@ -179,7 +179,7 @@ impl Exporter<'_> {
         let marks =
             marks.bind(self.tenant.number).bind(wanted).bind(self.selection.expired_size.cast_signed());
         let marks = marks
-            .fetch_all(&mut *self.selection.snapshot)
+            .fetch_all(&mut **self.selection.snapshot)
             .await?
             .into_iter()
             .map(i64::unsigned_abs)

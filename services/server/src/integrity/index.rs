@@ -47,7 +47,7 @@ pub(super) async fn audit(tenant: &Tenant, progress: &AtomicU64) -> Result<Vec<P
         );
         type Counts = (Option<Uuid>, Option<Uuid>, Option<i64>, Option<i64>, i64, i64, i64);
         let rows: Vec<Counts> =
-            sqlx::query_as(AssertSqlSafe(sql)).bind(tenant.number).fetch_all(&mut *snapshot).await?;
+            sqlx::query_as(AssertSqlSafe(sql)).bind(tenant.number).fetch_all(&mut **snapshot).await?;
         for (chain, host, first, last, edited, hidden, invented) in rows {
             let since = received(tenant, &mut snapshot, chain, first).await?;
             let until = received(tenant, &mut snapshot, chain, last).await?;
@@ -71,6 +71,7 @@ pub(super) async fn audit(tenant: &Tenant, progress: &AtomicU64) -> Result<Vec<P
         );
         by_chain.extend((miscounted > 0).then_some((None, problem)));
     }
+    snapshot.end().await?;
     Ok(by_chain.into_values().collect())
 }
 
@@ -101,11 +102,11 @@ pub(crate) async fn rebuild(tenant: &Arc<Tenant>, by: &str) -> Result<Rebuild> {
             differences(stored, table, key),
         );
         let list = sqlx::query(AssertSqlSafe(list)).bind(tenant.number).bind(all_is_derived).bind(&spared);
-        list.execute(&mut *snapshot).await?;
+        list.execute(&mut **snapshot).await?;
         let derived = Tables::DERIVED.name(table);
         let differing = format!("WHERE tenant = $1 AND ({key}) IN (SELECT * FROM differing_{table})");
         let mut run = async |sql| {
-            let done = sqlx::query(AssertSqlSafe(sql)).bind(tenant.number).execute(&mut *snapshot).await;
+            let done = sqlx::query(AssertSqlSafe(sql)).bind(tenant.number).execute(&mut **snapshot).await;
             done.map(|it| it.rows_affected())
         };
         rebuild.rows_removed += run(format!("DELETE FROM {table} {differing}")).await?;
@@ -117,7 +118,7 @@ pub(crate) async fn rebuild(tenant: &Arc<Tenant>, by: &str) -> Result<Rebuild> {
     if misfiled.is_empty() {
         findings::resolve(tenant, &mut snapshot, FindingKind::IndexMismatch, None).await?;
     }
-    snapshot.commit().await?;
+    snapshot.end().await?;
     Ok(rebuild)
 }
 

@@ -10,7 +10,7 @@ use countersign_proof::checkpoint::VerifiedCheckpoint;
 use countersign_record::{Id, Time};
 
 use crate::{
-    database::Transaction,
+    database::Snapshot,
     error::{Error, Result},
     log::{self, State},
     retention,
@@ -29,7 +29,7 @@ pub(crate) struct Selection {
     pub progress: Arc<AtomicU64>,
     pub(super) halted: bool,
     pub(super) expired_size: u64,
-    pub(super) snapshot: Transaction,
+    pub(super) snapshot: Snapshot,
 }
 
 /// Which checkpoint a bundle leads to.

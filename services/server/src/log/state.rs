@@ -41,7 +41,13 @@ impl State {
 
     /// Nobody else appends, signs or halts until the transaction ends.
     pub async fn lock(tenant: &Tenant, transaction: &mut Transaction) -> Result<State> {
-        State::fetch(tenant, transaction, "SELECT * FROM logs WHERE tenant = $1 FOR UPDATE").await
+        // Only Citus needs the `UPDATE` (see `Transaction`), which costs each append one more version of the row.
+        let sql = if transaction.is_citus {
+            "UPDATE logs SET size = size WHERE tenant = $1 RETURNING *"
+        } else {
+            "SELECT * FROM logs WHERE tenant = $1 FOR UPDATE"
+        };
+        State::fetch(tenant, transaction, sql).await
     }
 
     pub fn signed(&self, tenant: &Tenant) -> Result<Option<Signed>> {

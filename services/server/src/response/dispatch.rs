@@ -128,19 +128,19 @@ async fn read(tenant: &Tenant) -> Result<()> {
 }
 
 async fn load(tenant: &Tenant) -> Result<Roster> {
-    let mut transaction = tenant.snapshot().await?;
+    let mut snapshot = tenant.snapshot().await?;
     let generation = sqlx::query_scalar::<_, i32>("SELECT generation FROM logs WHERE tenant = $1");
-    let generation = generation.bind(tenant.number).fetch_one(&mut *transaction).await?;
+    let generation = generation.bind(tenant.number).fetch_one(&mut **snapshot).await?;
     let changes = sqlx::query_as::<_, (Option<Uuid>, i64)>(
         "SELECT host, max(changed_sequence) FROM blocks WHERE tenant = $1 GROUP BY host",
     );
-    let changes = changes.bind(tenant.number).fetch_all(&mut *transaction).await?;
+    let changes = changes.bind(tenant.number).fetch_all(&mut **snapshot).await?;
     let records = sqlx::query_as::<_, (i64, Vec<u8>)>(
         "SELECT placed_sequence, placed FROM blocks WHERE tenant = $1 AND lifted IS NULL ORDER BY placed_sequence",
     );
-    let records = records.bind(tenant.number).fetch_all(&mut *transaction).await?;
-    tenant.learn_keys(&mut transaction).await?;
-    drop(transaction);
+    let records = records.bind(tenant.number).fetch_all(&mut **snapshot).await?;
+    tenant.learn_keys(&mut snapshot).await?;
+    snapshot.end().await?;
 
     let (mut opener, mut in_force) = (tenant.opener(), Vec::new());
     for (sequence, record) in records {

@@ -90,8 +90,9 @@ pub(crate) async fn decide_call(
 ) -> Result<DecidedCall> {
     let tenant = caller.with(Permission::DecideCalls)?;
     let mut append = ledger::begin(tenant).await?;
-    let row =
-        sqlx::query("SELECT * FROM petitions WHERE tenant = $1 AND expires_ms > $2 AND id = $3 FOR UPDATE");
+    let row = sqlx::query(
+        "UPDATE petitions SET decided = decided WHERE tenant = $1 AND expires_ms > $2 AND id = $3 RETURNING *",
+    );
     let row = row.bind(tenant.number).bind(tenant.now().ms()).bind(id.0);
     let row = row.fetch_optional(&mut *append.transaction).await?.ok_or(UNKNOWN)?;
     if row.try_get("decided")? {
