@@ -95,6 +95,42 @@ def test_the_restore_drill(deployment, new_workstation):
         assert ([it["kept_leaves"] for it in report["seams"]], report["lost"]) == ([0], [])
 
 
+def test_a_stopped_server_needs_no_gateway_to_notice_a_restore(deployment, new_workstation):
+    server = deployment.start()
+    workstation, admin = new_workstation(server), server.api("admin")
+    workstation.wait_until_shipped()
+    older, dump = admin.get("/v1/checkpoint")["note"], deployment.back_up()
+    workstation.run("lock")
+    workstation.wait_until_shipped()
+    workstation.gateway.stop()
+    [mirrored] = deployment.mirror.path.glob("tenants/*/checkpoint")
+    eventually(lambda: mirrored.read_text() == admin.get("/v1/checkpoint")["note"], "the mirror to catch up")
+    # As if the server stopped between two writes.
+    mirrored.write_text(older)
+
+    server.stop()
+    deployment.restore(dump)
+    server.up()
+    assert findings(server) == ["rollback"]
+    assert start_generation(server)["lost_leaves"] > 0
+
+
+def test_a_server_that_stops_after_a_restore_leaves_the_mirror_ahead(deployment, new_workstation):
+    server = deployment.start()
+    workstation = new_workstation(server)
+    workstation.wait_until_shipped()
+    dump = deployment.back_up()
+    workstation.run("lock")
+    workstation.wait_until_shipped()
+    workstation.gateway.stop()
+    newest = server.api("admin").get("/v1/checkpoint")["note"]
+    [mirrored] = deployment.mirror.path.glob("tenants/*/checkpoint")
+    eventually(lambda: mirrored.read_text() == newest, "the mirror to catch up")
+    deployment.restore(dump)
+    assert server.stop() == 0
+    assert int(mirrored.read_text().splitlines()[1]) >= int(newest.splitlines()[1])
+
+
 def test_two_restores_under_a_running_server(deployment, new_workstation):
     server = deployment.start()
     idle, busy = new_workstation(server), new_workstation(server)

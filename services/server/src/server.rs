@@ -4,7 +4,7 @@ use std::{net::SocketAddr, sync::Arc, time::Duration};
 
 use countersign_clock::Clock;
 use countersign_record::{Id, schema::Provider};
-use tokio::net::TcpListener;
+use tokio::{net::TcpListener, time::timeout};
 
 use crate::{
     Config, KeyListing, ProviderListing, Role, TenantListing, access, api,
@@ -23,6 +23,9 @@ use crate::{
 
 /// How long requests under way may take to finish.
 const LAST_REQUESTS: Duration = Duration::from_secs(5);
+const LAST_CHECKPOINTS: Duration = Duration::from_secs(5);
+/// How long connections to the database may take to close.
+const GOODBYE: Duration = Duration::from_secs(1);
 
 /// The database, keys and mirror that a configuration names: all that administration needs.
 pub struct Deployment {
@@ -114,14 +117,8 @@ impl Deployment {
     }
 
     pub async fn close(self) {
-        let shared = &self.tenants.shared;
-        shared.stopping.cancel();
-        shared.tasks.close();
-        _ = tokio::time::timeout(LAST_REQUESTS, async {
-            shared.tasks.wait().await;
-            shared.database.close().await;
-        })
-        .await;
+        self.end_tasks().await;
+        self.disconnect().await;
     }
 
     pub(crate) async fn tenant(&self, name: &str) -> Result<Arc<crate::tenant::Tenant>> {
@@ -130,6 +127,17 @@ impl Deployment {
 
     pub(crate) async fn trust_file(&self, tenant: &str) -> Result<String> {
         Ok(log::trust(&*self.tenants.named(tenant).await?).await?.to_string())
+    }
+
+    async fn end_tasks(&self) {
+        let shared = &self.tenants.shared;
+        shared.stopping.cancel();
+        shared.tasks.close();
+        _ = timeout(LAST_REQUESTS, shared.tasks.wait()).await;
+    }
+
+    async fn disconnect(self) {
+        _ = timeout(GOODBYE, self.tenants.shared.database.close()).await;
     }
 
     async fn assemble(shared: Shared, serves: bool) -> Result<Deployment> {
@@ -195,7 +203,11 @@ impl Server {
     }
 
     pub async fn stop(self) {
-        self.deployment.close().await;
+        self.deployment.end_tasks().await;
+        if timeout(LAST_CHECKPOINTS, self.deployment.tenants.mirror_last_checkpoints()).await.is_err() {
+            tracing::warn!("stopping before every tenant's last checkpoint is mirrored");
+        }
+        self.deployment.disconnect().await;
     }
 }
 

@@ -4,6 +4,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use countersign_proof::{chain::Tip, checkpoint::Log};
 use countersign_record::{Id, grammar::NAME};
+use futures::StreamExt;
 use serde::{Deserialize, Serialize};
 use tokio::sync::{Mutex, RwLock, Semaphore, mpsc};
 
@@ -21,6 +22,7 @@ use crate::{
 };
 
 const LONG_READS: usize = 3;
+const MIRRORED_AT_ONCE: usize = 8;
 /// How soon a server notices a tenant that was made, or lost in a restore.
 const SWEEP: Duration = Duration::from_secs(3);
 
@@ -152,6 +154,12 @@ impl Tenants {
                 tracing::warn!("cannot load every tenant: {error}");
             }
         }
+    }
+
+    pub async fn mirror_last_checkpoints(&self) {
+        let loaded: Vec<_> = self.loaded.read().await.values().cloned().collect();
+        let tenants = futures::stream::iter(&loaded);
+        tenants.for_each_concurrent(MIRRORED_AT_ONCE, |it| ledger::mirror_last_checkpoint(it)).await;
     }
 
     async fn directory(&self) -> Result<Transaction> {

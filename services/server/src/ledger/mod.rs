@@ -23,7 +23,7 @@ pub(crate) use history::{HistoryFilter, HistoryItem, history};
 pub(crate) use mirror::Mirror;
 pub(crate) use restore::{
     Generation, compare_with_mirror, is_behind_mirror, look_for_lost_deletions, mirror_checkpoints,
-    mirror_service_chain, refill_new_mirror, start_generation,
+    mirror_last_checkpoint, mirror_service_chain, refill_new_mirror, start_generation,
 };
 pub(crate) use revoked::mirror_revocation;
 

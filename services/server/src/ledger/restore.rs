@@ -140,12 +140,7 @@ pub(crate) async fn mirror_checkpoints(tenant: Arc<Tenant>) {
     let (mut mirrored, mut failing) = (None, false);
     loop {
         let checkpoint = tenant.signer.published(|it| Some(*it) != mirrored).await;
-        let write = async {
-            tenant.shared.mirror.check_presence(tenant.id).await?;
-            mirror_service_chain(&tenant).await?;
-            tenant.shared.mirror.set_checkpoint(tenant.id, checkpoint.note()).await
-        };
-        match write.await {
+        match mirror_checkpoint(&tenant, checkpoint.note()).await {
             Ok(()) => (mirrored, failing) = (Some(*checkpoint), false),
             Err(_) if failing => {}
             Err(error) => {
@@ -155,6 +150,25 @@ pub(crate) async fn mirror_checkpoints(tenant: Arc<Tenant>) {
         }
         tokio::time::sleep(PACE).await;
     }
+}
+
+/// For a server that stops: a restore must not depend on a gateway to show what it has lost.
+pub(crate) async fn mirror_last_checkpoint(tenant: &Tenant) {
+    let write = async {
+        // The database may have been restored already, and the mirror is then the evidence.
+        compare_with_mirror(tenant).await?;
+        mirror_checkpoint(tenant, log::checkpoint(tenant).await?.note()).await
+    };
+    match write.await {
+        Ok(()) | Err(Error::Halted) => {}
+        Err(error) => tracing::warn!(tenant = %tenant.id, "cannot mirror the last checkpoint: {error}"),
+    }
+}
+
+async fn mirror_checkpoint(tenant: &Tenant, note: &str) -> Result<()> {
+    tenant.shared.mirror.check_presence(tenant.id).await?;
+    mirror_service_chain(tenant).await?;
+    tenant.shared.mirror.set_checkpoint(tenant.id, note).await
 }
 
 /// Replays the mirror, and lets a halted log go on under a new origin.
