@@ -14,7 +14,7 @@ from harness.ports import free_port
 from harness.postgres import ACCOUNT, OWNER, Postgres, hand_over, system_binaries
 from harness.process import eventually, run
 from harness.tls import private_ca
-from harness.tools import TOOLS, haproxy, serving, tool
+from harness.tools import TOOLS, haproxy, output_of, serving, tool
 from harness.whole_life import NO_WAITING, live_a_whole_life
 
 SERVER_ROLE = "countersign_server"
@@ -34,7 +34,12 @@ def binaries(request, reachable):
         return system_binaries()
     if not (TOOLS / "postgresql/bin").exists():
         pytest.skip("the newest PostgreSQL is not installed; see docs/testing.md")
-    return shutil.copytree(TOOLS / "postgresql", reachable / "newest", symlinks=True) / "bin"
+    # A plain copy would still read its data files from the checkout, which may be closed too.
+    clone = reachable / "newest"
+    output_of(
+        tool("micromamba"), "create", "--yes", "--offline", "--clone", TOOLS / "postgresql", "--prefix", clone
+    )
+    return clone / "bin"
 
 
 @pytest.fixture
