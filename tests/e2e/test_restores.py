@@ -131,6 +131,15 @@ def test_a_server_that_stops_after_a_restore_leaves_the_mirror_ahead(deployment,
     assert int(mirrored.read_text().splitlines()[1]) >= int(newest.splitlines()[1])
 
 
+def test_a_tenant_that_a_restore_lost_under_a_running_server_is_back_at_its_next_request(deployment):
+    server = deployment.start()
+    dump = deployment.back_up()
+    server.create_tenant("globex")
+    deployment.restore(dump)
+    assert start_generation(server, "globex")["id"] == 2
+    clean_reports(server, "globex")
+
+
 def test_two_restores_under_a_running_server(deployment, new_workstation):
     server = deployment.start()
     idle, busy = new_workstation(server), new_workstation(server)

@@ -25,7 +25,7 @@ impl Caller {
     pub async fn authenticate(tenants: &Tenants, token: &str) -> Result<Caller> {
         let (tenant, claims, expires_at) = signed::open::<Claims>(tenants, token).await?;
         let lookup = tenant.admission.admit_lookup(&tenant.shared.clock)?;
-        let standing = lookup.run(standing(&tenant, &claims)).await?;
+        let standing = lookup.run(standing(tenants, &tenant, &claims)).await?;
         let by_operator = matches!(claims.kind, TokenKind::BreakGlass | TokenKind::Development);
         // A halted log cannot record a resumption, so someone must get in to start its next generation.
         if standing.suspended && !(standing.halted && by_operator) {
@@ -60,7 +60,16 @@ impl Caller {
     }
 }
 
-async fn standing(tenant: &Tenant, claims: &Claims) -> Result<Standing> {
+async fn standing(tenants: &Tenants, tenant: &Tenant, claims: &Claims) -> Result<Standing> {
+    if let Some(standing) = stored_standing(tenant, claims).await? {
+        return Ok(standing);
+    }
+    // A restore may have lost the whole tenant since the last sweep.
+    tenants.load_all().await?;
+    stored_standing(tenant, claims).await?.ok_or(Error::Damaged("log"))
+}
+
+async fn stored_standing(tenant: &Tenant, claims: &Claims) -> Result<Option<Standing>> {
     let sql = format!(
         "SELECT (SELECT suspended FROM tenants WHERE number = $1), l.halted_generation IS NOT NULL AS halted,
                 p.disabled_ms IS NOT NULL AS disabled, {EFFECTIVE_ROLES} AS roles,
@@ -68,5 +77,5 @@ async fn standing(tenant: &Tenant, claims: &Claims) -> Result<Standing> {
          FROM logs l LEFT JOIN people p ON p.tenant = $1 AND p.name = $2 WHERE l.tenant = $1"
     );
     let query = sqlx::query_as(AssertSqlSafe(sql)).bind(tenant.number).bind(&claims.sub).bind(claims.jti.0);
-    query.fetch_optional(&mut *tenant.begin().await?).await?.ok_or(Error::Damaged("log"))
+    Ok(query.fetch_optional(&mut *tenant.begin().await?).await?)
 }
