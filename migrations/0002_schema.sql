@@ -86,11 +86,52 @@ CREATE TABLE missed_reports (
 );
 CREATE INDEX ON missed_reports (actor, occurred_ms, tenant);
 
+-- Rules and published contracts. A row says only where in the service chain the text stands.
+CREATE TABLE rule_versions (
+    tenant  integer NOT NULL,
+    version integer NOT NULL,
+    -- The notice. The text is in the `parts` records before it.
+    record  bigint NOT NULL,
+    parts   integer NOT NULL,
+    PRIMARY KEY (tenant, version)
+);
+
+CREATE TABLE published_contracts (
+    tenant  integer NOT NULL,
+    record  bigint NOT NULL,
+    name    text NOT NULL,
+    version integer NOT NULL,
+    -- Null for a withdrawal.
+    digest  bytea,
+    PRIMARY KEY (tenant, record)
+);
+
+ALTER TABLE enrollments ADD host_labels text[] NOT NULL DEFAULT '{}';
+ALTER TABLE hosts ADD labels text[] NOT NULL DEFAULT '{}';
+UPDATE hosts h SET labels = ARRAY[lower(e.label COLLATE "C")]
+FROM enrollments e WHERE e.tenant = h.tenant AND e.id = h.enrollment AND e.label IS NOT NULL;
+-- The last service record that changed its labels or whose its accounts are. Release 0.1.0 kept none.
+ALTER TABLE hosts ADD changed_sequence bigint NOT NULL DEFAULT 0;
+CREATE INDEX ON hosts (tenant, changed_sequence);
+-- The version that it has acknowledged. Null while its gateway is not known to enforce rules.
+ALTER TABLE hosts ADD rules_held integer;
+
+ALTER TABLE attempts ADD rules_version integer;
+-- The names of the rules that matched, joined by spaces.
+ALTER TABLE action_kinds ADD rules text NOT NULL DEFAULT '';
+CREATE INDEX ON action_kinds (tenant) WHERE rules <> '';
+-- Rules take a name in any letter case, and so do searches. Row-level security keeps an index from serving `lower`.
+ALTER TABLE action_kinds ADD lower_name text NOT NULL DEFAULT '';
+UPDATE action_kinds SET lower_name = lower(name COLLATE "C");
+CREATE INDEX ON action_kinds (lower_name, tenant);
+DROP INDEX shapes_name_tenant_idx;
+CREATE INDEX ON action_kinds (tenant) WHERE credential IS NOT NULL;
+
 DO $$
 DECLARE
     name text;
 BEGIN
-    FOREACH name IN ARRAY ARRAY['action_steps', 'other_targets', 'missed_reports'] LOOP
+    FOREACH name IN ARRAY ARRAY['action_steps', 'other_targets', 'missed_reports', 'rule_versions', 'published_contracts'] LOOP
         EXECUTE format('ALTER TABLE %I ENABLE ROW LEVEL SECURITY', name);
         EXECUTE format($policy$CREATE POLICY one_tenant ON %I
             USING (tenant = current_setting('countersign.tenant')::integer)$policy$, name);

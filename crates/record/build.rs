@@ -4,7 +4,8 @@ use protox::prost::Message;
 
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=../../proto/countersign/record");
-    let files = ["event", "retention", "service"].map(|name| format!("countersign/record/v1/{name}.proto"));
+    let files =
+        ["event", "retention", "rules", "service"].map(|name| format!("countersign/record/v1/{name}.proto"));
     let descriptors = protox::compile(files, ["../../proto"])?;
     let out = PathBuf::from(env::var("OUT_DIR")?);
     fs::write(out.join("descriptors.bin"), descriptors.encode_to_vec())?;

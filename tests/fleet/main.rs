@@ -9,6 +9,7 @@ mod harness;
 mod honest_life;
 mod receipts;
 mod retention;
+mod rules;
 mod searches;
 mod silence;
 mod steps;

@@ -3,6 +3,7 @@
 use std::{fmt, path::PathBuf};
 
 use countersign_ipc::hook::CallResult;
+use countersign_record::schema::PermissionMode;
 use serde_json::Value;
 
 use crate::{
@@ -27,6 +28,7 @@ pub struct Client {
     pub(crate) result: fn(&Input, Tool) -> Option<CallResult>,
     /// How to learn of the calls that end without an event.
     pub(crate) transcript: Option<Transcript>,
+    pub(crate) answers: Answers,
     pub(crate) files: fn(&Environment) -> Files,
     /// The file in a project that lists MCP servers.
     pub(crate) project_servers_file: &'static str,
@@ -87,6 +89,17 @@ pub(crate) struct McpNaming {
     pub server: for<'a> fn(&Input<'a>) -> Json<'a>,
 }
 
+/// What a hook prints, given a message. None of them allows a call, which would skip the client's own checks.
+pub(crate) struct Answers {
+    pub deny: fn(&str) -> Value,
+    /// None in each permission mode in which the client's own prompt might not stop the call.
+    pub ask: fn(Option<PermissionMode>, &str) -> Option<Value>,
+    /// It shows the message to the user, and decides nothing.
+    pub tell: fn(&str) -> Value,
+    /// Its calls that reach no hook before they run, if it has any.
+    pub never_asked_about: Option<&'static str>,
+}
+
 /// The two may be the same file.
 pub(crate) struct Files {
     pub servers: PathBuf,
@@ -120,8 +133,30 @@ impl Client {
         ALL.iter().copied()
     }
 
+    pub fn names() -> Vec<&'static str> {
+        Client::all().map(|client| client.name).collect()
+    }
+
+    /// A sentence for wherever a rule or a block is shown.
+    pub fn not_stopped() -> String {
+        let own = Vec::from_iter(Client::all().filter_map(|client| client.answers.never_asked_about));
+        format!(
+            "No rule or block stops an agent that has no hooks, what a script does once it runs, or {}.",
+            own.join(", or ")
+        )
+    }
+
     pub fn named(name: &str) -> Option<&'static Client> {
         Client::all().find(|client| client.name == name)
+    }
+
+    /// The name of the tool that runs its command lines.
+    pub fn shell_tool(&self) -> &'static str {
+        self.tools
+            .iter()
+            .filter(|(tool, _)| tool.is_shell())
+            .find_map(|(_, names)| names.first().copied())
+            .unwrap_or_default()
     }
 
     pub(crate) fn event_names(&self) -> impl Iterator<Item = &'static str> {

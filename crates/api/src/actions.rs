@@ -39,6 +39,12 @@ pub struct AuthorizationView {
     /// When the agent's client asks its user, by its own word: `ask`, `accept_edits`, `plan`, `auto`, `dont_ask` or `bypass`.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub permission_mode: Option<String>,
+    /// The version of the rules that it was judged under.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rules_version: Option<u32>,
+    /// The rules that it matched, the strictest first.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rules: Option<Vec<String>>,
 }
 
 impl AuthorizationView {
@@ -46,6 +52,8 @@ impl AuthorizationView {
         AuthorizationView {
             mode: authority.mode().word().into(),
             decision: authority.decision().word().into(),
+            rules_version: authority.rules_version,
+            rules: authority.rules_version.map(|_| authority.rules.clone()),
             permission_mode: authority.permission_mode.map(|_| authority.permission_mode().word().into()),
         }
     }

@@ -9,7 +9,7 @@ pub struct Block {
     pub id: Id,
     /// `in_force` or `lifted`.
     pub state: String,
-    /// `host`, `session`, `executable_digest`, `script_digest` or `credential`.
+    /// `host`, `session`, `executable_digest`, `script_digest`, `credential` or `person`.
     pub kind: String,
     pub subject: String,
     /// For a host or a session.
@@ -31,6 +31,12 @@ pub struct Block {
     pub unacknowledged: i64,
     /// The first 20 of those.
     pub unacknowledged_hosts: Vec<LaggingHost>,
+    /// How many of the hosts have no gateway that is known to stop an agent's own tools, or a person.
+    #[serde(default)]
+    pub too_old: i64,
+    /// The calls that no rule or block can stop.
+    #[serde(default)]
+    pub not_stopped: String,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]
@@ -38,4 +44,7 @@ pub struct LaggingHost {
     pub id: Id,
     pub name: String,
     pub last_contact_at: Time,
+    /// Its gateway is not known to enforce rules.
+    #[serde(default)]
+    pub too_old: bool,
 }

@@ -22,6 +22,14 @@ pub struct Host {
     pub last_sequence: i64,
     pub chains: i64,
     pub open_findings: i64,
+    #[serde(default)]
+    pub labels: Vec<String>,
+    /// The version that it has acknowledged. Absent if its gateway is not known to enforce rules.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub rules_version: Option<u32>,
+    /// It has not acknowledged the last change to the published contracts.
+    #[serde(default)]
+    pub lacks_contracts: bool,
 }
 
 impl Host {
@@ -41,6 +49,9 @@ pub struct Enrollment {
     pub label: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub owner: Option<String>,
+    /// Its hosts get these labels, and `label` too.
+    #[serde(default)]
+    pub host_labels: Vec<String>,
     pub uses: i32,
     pub uses_left: i32,
     pub issued_by: String,

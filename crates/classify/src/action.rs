@@ -18,6 +18,9 @@ pub struct Action {
     pub signals: Signals,
     #[serde(default)]
     pub steps_dropped: u32,
+    /// Those steps, with no targets. They are for rules, and no report holds them.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub dropped: Vec<Step>,
 }
 
 /// Keeps the gravest steps, and at least one.
@@ -29,14 +32,17 @@ pub fn action(mut steps: Vec<Step>) -> Action {
     let steps_dropped = steps.len().saturating_sub(limits::STEPS).try_into().unwrap_or(u32::MAX);
     let mut placed: Vec<_> = steps.into_iter().enumerate().collect();
     placed.sort_by_cached_key(|(_, step)| Reverse(gravity(step)));
-    placed.truncate(limits::STEPS);
+    let dropped = placed
+        .drain(placed.len().min(limits::STEPS)..)
+        .map(|(_, step)| Step { targets: Vec::new(), ..step })
+        .collect();
     placed.sort_by_key(|(place, _)| *place);
     let mut steps: Vec<_> = placed.into_iter().map(|(_, step)| step).collect();
     for step in &mut steps {
         step.targets.retain(|target| target.len() <= MAX_TARGET_BYTES);
         step.targets.truncate(limits::TARGETS_OF_STEP);
     }
-    Action { steps, signals, steps_dropped }
+    Action { steps, signals, steps_dropped, dropped }
 }
 
 impl Action {

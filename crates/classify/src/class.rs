@@ -166,6 +166,11 @@ pub fn is_class(operation: &str) -> bool {
     Class::named(operation).is_some()
 }
 
+/// The name of each class.
+pub fn classes() -> impl Iterator<Item = &'static str> {
+    CLASSES.iter().map(|class| class.name)
+}
+
 /// What a step does, to complete "to …", such as "force-push to the default branch".
 pub fn summary(step: &Step) -> &'static str {
     let Some(class) = Class::named(&step.operation) else {

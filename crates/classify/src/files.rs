@@ -42,7 +42,8 @@ const CI: &str = "
     .buildkite .circleci .drone.yml .forgejo/workflows .gitea/workflows .github/actions .github/workflows
     .gitlab-ci.yml .gitlab/ci .travis.yml .woodpecker* appveyor.yml azure-pipelines.y* bitbucket-pipelines.yml
     buildspec.yml cloudbuild.y* jenkinsfile";
-const RECORDER: &str = "countersign*.service *countersign.plist *countersign.gateway.plist run/countersign";
+const RECORDER: &str =
+    "countersign*.service *countersign.plist *countersign.gateway.plist run/countersign spool/countersign";
 /// What a build makes again.
 const BUILT: &str = "
     *.egg-info *.pyc *.pyo .coverage .DS_Store .gradle .mypy_cache .next .nox .nuxt .parcel-cache .pytest_cache

@@ -34,6 +34,6 @@ mod workstation;
 
 pub use action::{Action, action};
 pub use call::{Call, note_remotes, steps, steps_and_work};
-pub use class::{gravity, is_class, summary};
+pub use class::{classes, gravity, is_class, summary};
 pub use step::{Step, merged};
 pub use workstation::{Places, Workstation};

@@ -4,7 +4,7 @@ use std::env;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Code, Peer, Process, ProcessIdentity, agent_behind, file_name, inspector, os};
+use crate::{Code, Inspector, Peer, Process, ProcessIdentity, agent_behind, file_name, inspector, os};
 
 /// Nothing vouches for it: the account that it is about may have written anything.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,6 +60,14 @@ impl Claim {
         let is_same = process.key() == self.key()
             && inspector::executable_path(self.pid).to_string_lossy() == self.executable;
         is_same.then_some(process)
+    }
+
+    /// The digests of the files that it names, as they are now. This is slow for a large program.
+    pub fn digests(&self) -> (Option<[u8; 32]>, Option<[u8; 32]>) {
+        let described = self.running().and_then(|process| Inspector::default().describe(&process).ok());
+        described.map_or((None, None), |process| {
+            (process.executable.digest, process.script.and_then(|script| script.digest))
+        })
     }
 
     /// With no digest, since the files may have changed.

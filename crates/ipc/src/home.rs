@@ -151,10 +151,6 @@ impl Home {
         self.0.join("gateway.sock")
     }
 
-    pub fn blocks_file(&self) -> PathBuf {
-        self.0.join("blocks.signed")
-    }
-
     pub fn certificate_file(&self) -> PathBuf {
         self.0.join("client.der")
     }

@@ -1,9 +1,11 @@
 //! What a hook tells the gateway of an agent's own tool call. But for the steps' targets, it holds no content.
 
-use countersign_classify::Action;
+use countersign_classify::{Action, Step};
 use countersign_identity::Claim;
 use countersign_record::{Id, Time, schema::PermissionMode};
 use serde::{Deserialize, Serialize};
+
+use crate::restrictions::Judgement;
 
 /// What a hook sends on the socket or, with no target, leaves in the spool.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -60,6 +62,37 @@ pub struct Call {
     pub action: Action,
     /// The tool's own name, if its MCP server may be the gateway, which records such a call itself.
     pub gateway_tool: Option<String>,
+    /// For a start, what the hook went by when it answered the client.
+    #[serde(default)]
+    pub judgement: Judgement,
+    /// The judgement demands a person's word, and the client was told to ask for it.
+    #[serde(default)]
+    pub is_left_to_client: bool,
+}
+
+impl Call {
+    /// One of which nothing else is known.
+    pub fn new(tool: &str, steps: Vec<Step>) -> Call {
+        Call {
+            key: Id::default(),
+            tool: tool.into(),
+            is_subagent: false,
+            permission_mode: None,
+            action: countersign_classify::action(steps),
+            gateway_tool: None,
+            judgement: Judgement::default(),
+            is_left_to_client: false,
+        }
+    }
+}
+
+/// The gateway's answer to `Request::Ask`, which it has recorded.
+#[derive(Clone, Serialize, Deserialize)]
+pub enum Decided {
+    Approved,
+    /// Each has what the agent is told.
+    Denied(String),
+    NotYet(String),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]

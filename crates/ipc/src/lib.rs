@@ -9,6 +9,7 @@ mod connection;
 pub mod home;
 pub mod hook;
 mod request;
+pub mod restrictions;
 pub mod spool;
 pub mod status;
 pub mod vault;

@@ -1,5 +1,6 @@
 //! What a connection may ask.
 
+use countersign_contract::Values;
 use countersign_record::Id;
 use serde::{Deserialize, Serialize};
 
@@ -72,6 +73,14 @@ pub enum Request {
     },
     /// It is answered once the report is in the journal.
     Hook(Box<Message>),
+    /// What the blocks and rules say of the call that this report would start. It records nothing.
+    Judge(Box<Message>),
+    /// Asks whomever a rule names about that call, and records the report with their answer.
+    Ask {
+        message: Box<Message>,
+        /// What the person is shown. It is the agent's text, and is never recorded.
+        values: Values,
+    },
 }
 
 /// The later lines of an approver's connection.

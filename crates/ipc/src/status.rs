@@ -1,6 +1,6 @@
 //! What the gateway tells of itself.
 
-use countersign_record::Id;
+use countersign_record::{Id, Time};
 use serde::{Deserialize, Serialize};
 
 use crate::capture::CaptureListing;
@@ -39,7 +39,19 @@ pub struct GatewayStatus {
     pub blocks: usize,
     /// Every call is refused.
     pub blocked: bool,
+    /// The account's calls that a rule or a block has lately stopped, newest first.
+    #[serde(default)]
+    pub stopped: Vec<StoppedCall>,
     pub link: LinkStatus,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
+pub struct StoppedCall {
+    pub at: Time,
+    /// The tool's name.
+    pub action: String,
+    /// What the agent was told.
+    pub message: String,
 }
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]

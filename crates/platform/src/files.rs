@@ -56,6 +56,20 @@ pub fn create_drop_folder(path: &Path) -> io::Result<()> {
     fs::set_permissions(path, Permissions::from_mode(0o1733))
 }
 
+/// Creates a folder that every account may read, and only its owner may change.
+pub fn create_readable_folder(path: &Path) -> io::Result<()> {
+    create_private_folder(path)?;
+    fs::set_permissions(path, Permissions::from_mode(0o755))
+}
+
+/// Replaces a file at once with one that every account may read.
+pub fn write_readable(path: &Path, bytes: &[u8]) -> io::Result<()> {
+    let staged = NamedTempFile::new_in(folder_of(path))?;
+    staged.as_file().set_permissions(Permissions::from_mode(0o644))?;
+    commit(staged, path, bytes)?;
+    sync_folder(folder_of(path))
+}
+
 /// Opens only a regular file of that account's. It follows no link, and does not wait for a pipe.
 pub fn open_owned(options: &mut OpenOptions, path: &Path, uid: u32) -> io::Result<File> {
     let flags = (OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::NOCTTY).bits().cast_signed();

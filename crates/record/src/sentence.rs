@@ -47,7 +47,10 @@ pub fn action(who: &str, authority: &Authority, action: &Action, result: Option<
         (_, Decision::Approved) => format!("With {} approval, ", authority.mode().word()),
         _ => String::new(),
     };
-    let refusal = result.and_then(|result| refusal(result, authority.decision()));
+    let refusal = result.and_then(|result| match result.cause() {
+        Cause::Rule => Some(format!("{} denied it", strictest_rule(authority))),
+        _ => refusal(result, authority.decision()).map(Into::into),
+    });
     let verb = match (&action.credential, &refusal, result) {
         (_, Some(_), _) | (None, _, _) => "tried to".into(),
         (Some(credential), None, None) => format!("is using {credential} to"),
@@ -82,7 +85,16 @@ fn reported(who: &str, authority: &Authority, action: &Action, result: Option<&O
     let ending = match result.map(|result| (result.category(), result.exit_code)) {
         None => "no result yet".into(),
         Some((Category::Completed, _)) => format!("returned{took}"),
-        Some((Category::AuthorizationDenied, _)) => "denied, and not run".into(),
+        Some((Category::AuthorizationDenied, _)) => match authority.decision() {
+            _ if result.map(Outcome::cause) == Some(Cause::Rule) => {
+                format!("denied by {}", strictest_rule(authority))
+            }
+            Decision::Blocked => "stopped by a block".into(),
+            Decision::Pending => {
+                format!("not run, for want of the approval that {} demands", strictest_rule(authority))
+            }
+            _ => "denied, and not run".into(),
+        },
         Some((Category::InBackground, _)) => "left running in the background".into(),
         Some((Category::Interrupted, _)) => "no result was told, so it may have run".into(),
         Some((Category::DestinationTimeout, _)) => format!("timed out{took}, and may have taken effect"),
@@ -92,7 +104,12 @@ fn reported(who: &str, authority: &Authority, action: &Action, result: Option<&O
     let checks =
         if authority.permission_mode() == PermissionMode::Bypass { ", with checks bypassed" } else { "" };
     let late = if action.delayed { " late" } else { "" };
-    format!("{what}{boundary}: {ending}. Reported{late} by the agent {who}{checks}.")
+    let approved = if authority.decision() == Decision::Approved { "approved, and " } else { "" };
+    format!("{what}{boundary}: {approved}{ending}. Reported{late} by the agent {who}{checks}.")
+}
+
+fn strictest_rule(authority: &Authority) -> String {
+    authority.rules.first().map_or("a rule".into(), |name| format!("the rule {name}"))
 }
 
 /// The sentence for an attempt whose start is kept, and whose finish has been deleted.
@@ -119,6 +136,7 @@ fn refusal(result: &Outcome, decision: Decision) -> Option<&'static str> {
         (Cause::VaultLocked, ..) => "the vault was locked",
         (Cause::CredentialMissing, ..) => "the vault lacks its credential",
         (Cause::RequirementUnmet, ..) => "a lookup did not meet the contract's requirement",
+        (Cause::NotAsPublished, ..) => "its contract is not the published one",
         (Cause::UnknownTool, ..) => "no contract has that name",
         (Cause::Unacknowledged, ..) => "the server had not acknowledged its start, so it did not run",
         (Cause::NoApprover, ..) => "its CI job had no approval for that",

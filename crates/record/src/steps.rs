@@ -61,7 +61,12 @@ impl Pattern {
     }
 
     pub fn matches(&self, text: &str) -> bool {
-        let (text, mut parts) = (text.to_ascii_lowercase(), self.parts());
+        Pattern::matches_in_lower_case(&self.0, &text.to_ascii_lowercase())
+    }
+
+    /// For a caller that has put both in lower case already.
+    pub fn matches_in_lower_case(pattern: &str, text: &str) -> bool {
+        let mut parts = pattern.split('*');
         let Some(rest) = text.strip_prefix(parts.next().unwrap_or_default()) else { return false };
         let Some(last) = parts.next_back() else { return rest.is_empty() };
         let rest = parts.try_fold(rest, |rest, part| rest.split_once(part).map(|(_, after)| after));

@@ -72,10 +72,10 @@ fn a_refusal_never_says_that_the_credential_was_used() {
 }
 
 #[test]
-fn a_weaker_assurance_opens_the_sentence() {
+fn a_sentence_says_that_an_action_was_only_reported() {
     let reported =
         event_with(|finished| finished.action.as_mut().unwrap().set_assurance(Assurance::Reported));
-    assert!(sentence::event(&reported, "h").starts_with("Reported by the agent, not checked: "));
+    assert!(sentence::event(&reported, "h").contains(". Reported by the agent "));
 }
 
 #[test]

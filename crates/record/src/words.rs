@@ -1,7 +1,8 @@
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::schema::{
-    Assurance, Category, Cause, Change, Channel, Decision, Effect, Mode, PermissionMode, Signal, Transport,
+    Assurance, Category, Cause, Change, Channel, Consequence, Decision, Effect, Mode, PermissionMode,
+    Severity, Signal, Transport,
 };
 
 /// An enumeration of the schema, under the lower-case words that people and the API use.
@@ -49,7 +50,8 @@ words! {
     Mode { Standing "standing", Session "session", Call "call", None "none" }
     Decision {
         Approved "approved", Denied "denied", Revoked "revoked", Pending "pending",
-        NotAsked "not_asked", Blocked "blocked"
+        NotAsked "not_asked", Blocked "blocked",
+        LeftToClient "left_to_client"
     }
     Effect { Read "read", Write "write", Destructive "destructive" }
     PermissionMode {
@@ -62,6 +64,8 @@ words! {
         Persistence "persistence", AgentConfigChanged "agent_config_changed", RecorderTouched "recorder_touched",
         CiChanged "ci_changed", Tunnel "tunnel", RetriedAfterDenial "retried_after_denial", Opaque "opaque"
     }
+    Consequence { Alert "alert", Ask "ask", SecondPerson "second_person", Deny "deny" }
+    Severity { Low "low", Medium "medium", High "high" }
     Assurance { Enforced "enforced", Observed "observed", Reported "reported" }
     Channel { Https "https", Http "http", Ssh "ssh", Stdio "stdio", Agent "agent" }
     Category {
@@ -76,7 +80,8 @@ words! {
         ResponseTooLarge "response_too_large", Cancelled "cancelled", VaultLocked "vault_locked",
         CredentialMissing "credential_missing", RequirementUnmet "requirement_unmet",
         UnknownTool "unknown_tool", Unacknowledged "unacknowledged", NoApprover "no_approver",
-        NotASuccess "not_a_success"
+        NotASuccess "not_a_success",
+        Rule "rule", NotAsPublished "not_as_published"
     }
     Change {
         Started "started", Stopped "stopped", VaultLocked "vault_locked",

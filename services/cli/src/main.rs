@@ -39,6 +39,7 @@ enum Command {
     Clients(clients::Command),
     #[command(flatten)]
     Server(server::Command),
+    Rules(remote::RulesCommand),
     Verify(verify::Command),
     Witness(witness::Command),
     #[command(flatten)]
@@ -70,6 +71,7 @@ impl Command {
             Command::Server(command) => command.run().await,
             Command::SignIn(command) => command.run().await,
             Command::Remote(command) => command.run().await,
+            Command::Rules(command) => command.run().await,
             Command::Verify(command) => command.run().await,
             Command::Witness(command) => command.run().await,
             Command::Completions { shell } => {

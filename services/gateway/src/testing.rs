@@ -33,6 +33,7 @@ pub fn enroll(home: &Home, server: String) {
         tls_key: key,
     };
     journal::create(home, &enrollment).unwrap();
-    Blocks::create(home, &BlockList::default().sign(enrollment.tenant, enrollment.host, &log_key())).unwrap();
+    let list = BlockList::default().sign(enrollment.tenant, enrollment.host, &log_key());
+    Blocks::create(home, &list, countersign_ipc::restrictions::Recipient::of(&enrollment)).unwrap();
     home.save_enrollment(&enrollment).unwrap();
 }

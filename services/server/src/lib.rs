@@ -10,7 +10,7 @@
 //! 7. service_log
 //! 8. access, orders
 //! 9. approvals, search
-//! 10. blocks, feed, retention
+//! 10. blocks, feed, publishing, retention
 //! 11. delivery, fleet, restore
 //! 12. ingest, integrity
 //! 13. http
@@ -36,6 +36,7 @@ mod keys;
 mod log;
 mod mirror;
 mod orders;
+mod publishing;
 mod restore;
 mod retention;
 mod search;

@@ -15,10 +15,22 @@ pub struct BlockRow {
     /// How many hosts it concerns, and how many of those have not acknowledged its last change.
     pub hosts: i64,
     pub lagging: i64,
+    /// How many are not known to stop an agent's own tools, or a person.
+    pub too_old: i64,
 }
 
-from_row!(BlockRow { id, host_name, placed, placed_sequence, lifted, changed_sequence, hosts, lagging });
-from_row!(LaggingHost { id, name; |row| last_contact_at: row.read(2)? });
+from_row!(BlockRow {
+    id,
+    host_name,
+    placed,
+    placed_sequence,
+    lifted,
+    changed_sequence,
+    hosts,
+    lagging,
+    too_old
+});
+from_row!(LaggingHost { id, name, too_old; |row| last_contact_at: row.read(2)? });
 
 /// The property that names a block's subject in the API, and its value.
 pub fn describe(placed: &BlockPlaced) -> (&'static str, String) {
@@ -28,6 +40,7 @@ pub fn describe(placed: &BlockPlaced) -> (&'static str, String) {
         BlockPlaced { host: Some(host), .. } => ("host", id(host)),
         BlockPlaced { executable_digest: Some(digest), .. } => ("executable_digest", hex::encode(digest)),
         BlockPlaced { script_digest: Some(digest), .. } => ("script_digest", hex::encode(digest)),
+        BlockPlaced { person: Some(person), .. } => ("person", person.clone()),
         _ => ("credential", placed.credential().into()),
     }
 }
@@ -50,7 +63,8 @@ pub async fn list(
                WHERE tenant = $1 AND ($2 IS NULL OR id = $2) AND ($3 IS NULL OR (lifted IS NOT NULL) = $3)
                  AND placed_sequence < $4
                ORDER BY placed_sequence DESC LIMIT $5) b,
-         LATERAL (SELECT count(*) AS hosts, count(*) FILTER (WHERE h.blocks_held < b.changed_sequence) AS lagging
+         LATERAL (SELECT count(*) AS hosts, count(*) FILTER (WHERE h.blocks_held < b.changed_sequence) AS lagging,
+                      count(*) FILTER (WHERE h.rules_held IS NULL) AS too_old
                   FROM hosts h WHERE h.tenant = $1 AND h.revoked_ms IS NULL AND (b.host IS NULL OR h.id = b.host)) reach
          ORDER BY b.placed_sequence DESC", &[&id, &lifted, &below, &most]).await
 }
@@ -62,7 +76,8 @@ pub async fn lagging_hosts(
     after: Id,
     most: i64,
 ) -> Result<Vec<LaggingHost>> {
-    transaction.all("SELECT h.id, h.name, (SELECT coalesce(max(contact_ms), 0) FROM chains WHERE tenant = $1 AND host = h.id)
+    transaction.all("SELECT h.id, h.name, (SELECT coalesce(max(contact_ms), 0) FROM chains WHERE tenant = $1 AND host = h.id),
+                h.rules_held IS NULL AS too_old
          FROM blocks b JOIN hosts h ON h.tenant = $1 AND (b.host IS NULL OR h.id = b.host)
          WHERE b.tenant = $1 AND b.id = $2 AND h.revoked_ms IS NULL AND h.blocks_held < b.changed_sequence AND h.id > $3
          ORDER BY h.id LIMIT $4", &[&block, &after, &most]).await

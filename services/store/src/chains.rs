@@ -65,10 +65,13 @@ pub async fn host_of(transaction: &mut Transaction, chain: Id) -> Result<Option<
 }
 
 /// Each of these chains with its host and that host's name.
-pub async fn writers(transaction: &mut Transaction, chains: &[Id]) -> Result<Vec<(Id, Id, String)>> {
+pub async fn writers(
+    transaction: &mut Transaction,
+    chains: &[Id],
+) -> Result<Vec<(Id, Id, String, Vec<String>)>> {
     transaction
         .all(
-            "SELECT c.id, c.host, h.name FROM chains c JOIN hosts h ON h.tenant = $1 AND h.id = c.host
+            "SELECT c.id, c.host, h.name, h.labels FROM chains c JOIN hosts h ON h.tenant = $1 AND h.id = c.host
          WHERE c.tenant = $1 AND c.id = ANY($2)",
             &[&chains],
         )

@@ -13,7 +13,7 @@ use serde_json::json;
 use crate::{
     Error, Result, RowKeys, Transaction, accounts, blocks, chains, delivery, enrollments, erasures, expiries,
     findings::{self, Finding},
-    holds, hosts, id, logs, people, policies, search, tenants, tokens,
+    holds, hosts, id, logs, people, policies, published, search, tenants, tokens,
 };
 
 const DAMAGED: Error = Error::Damaged("service record");
@@ -64,10 +64,12 @@ async fn apply_notice(
     use notice::Kind::*;
     match kind {
         RangeLost(_) => {}
+        RulesPublished(rules) => published::add_rules(transaction, *rules, record.sequence).await?,
         SealingKeyAdded(added) => logs::add_sealing_key(transaction, added.key_id).await?,
         GenerationStarted(started) => logs::start_generation(transaction, *started).await?,
         HostEnrolled(enrolled) => {
-            hosts::add(transaction, enrolled, at).await?;
+            let labels = enrollments::labels_given_by(transaction, id(&enrolled.enrollment)?).await?;
+            hosts::add(transaction, enrolled, &labels, at).await?;
             enrollments::spend(transaction, id(&enrolled.enrollment)?).await?;
             chains::add(transaction, keys.tenant, id(&enrolled.host)?, record.sequence, at).await?;
         }
@@ -130,7 +132,15 @@ async fn apply_act(
     use act::Kind;
     let (by, at) = (&*act.by, Time::from_ms(act.at_ms));
     match act.kind.as_ref().ok_or(DAMAGED)? {
-        Kind::ForensicRead(_) | Kind::Operation(_) => {}
+        // Rules take effect with the notice that follows their text.
+        Kind::ForensicRead(_) | Kind::Operation(_) | Kind::RulesWritten(_) => {}
+        Kind::ContractPublished(contract) => {
+            published::add_contract(transaction, contract, record.sequence).await?
+        }
+        Kind::HostLabelled(labelled) => {
+            hosts::label(transaction, labelled).await?;
+            hosts::note_changed(transaction, id(&labelled.host)?, record.sequence).await?;
+        }
         Kind::ProviderSet(set) => {
             if people::set_provider(transaction, set).await? {
                 tokens::end_sign_ins(transaction, None).await?;
@@ -143,6 +153,7 @@ async fn apply_act(
             people::link(transaction, linked).await?;
         }
         Kind::AccountMapped(mapped) => {
+            hosts::note_changed(transaction, id(&mapped.host)?, record.sequence).await?;
             let since = Time::from_ms(mapped.since_at_ms);
             accounts::map(
                 transaction,
@@ -185,6 +196,7 @@ async fn apply_act(
         }
         Kind::HostNamed(named) => {
             hosts::name(transaction, named).await?;
+            hosts::note_changed(transaction, id(&named.host)?, record.sequence).await?;
             accounts::map(
                 transaction,
                 id(&named.host)?,

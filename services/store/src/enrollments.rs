@@ -5,8 +5,7 @@ use countersign_record::{Id, Time, schema::EnrollmentIssued};
 
 use crate::{Result, Transaction, id, values::from_row};
 
-from_row!(Enrollment {
-    id, label, owner, uses, uses_left, issued_by, expires_at = "expires_ms", withdrawn_at = "withdrawn_ms";
+from_row!(Enrollment { id, label, host_labels, owner, uses, uses_left, issued_by, expires_at = "expires_ms", withdrawn_at = "withdrawn_ms";
     |_row| token: None
 });
 
@@ -34,10 +33,26 @@ pub async fn hosts_and_tokens_of(transaction: &mut Transaction, person: &str, no
 }
 
 pub(crate) async fn add(transaction: &mut Transaction, issued: &EnrollmentIssued, by: &str) -> Result<()> {
-    let sql = "INSERT INTO @enrollments (tenant, id, secret_digest, owner, uses, uses_left, expires_ms, label, issued_by)
-               VALUES ($1, $2, $3, $4, $5, $5, $6, $7, $8)";
+    let sql = "INSERT INTO @enrollments (tenant, id, secret_digest, owner, uses, uses_left, expires_ms, label, issued_by, host_labels)
+               VALUES ($1, $2, $3, $4, $5, $5, $6, $7, $8, $9)";
     let EnrollmentIssued { secret_digest, owner, uses, expires_at_ms, label, .. } = issued;
-    transaction.change(sql, &[&id(&issued.id)?, secret_digest, owner, uses, expires_at_ms, label, &by]).await
+    transaction
+        .change(
+            sql,
+            &[&id(&issued.id)?, secret_digest, owner, uses, expires_at_ms, label, &by, &issued.host_labels],
+        )
+        .await
+}
+
+/// What a token is for is a label of its hosts too.
+pub(crate) async fn labels_given_by(transaction: &mut Transaction, id: Id) -> Result<Vec<String>> {
+    let sql = "SELECT label, host_labels FROM @enrollments WHERE tenant = $1 AND id = $2";
+    let (purpose, mut labels): (Option<String>, Vec<String>) =
+        transaction.optional(sql, &[&id]).await?.unwrap_or_default();
+    labels.extend(purpose.map(|text| text.to_ascii_lowercase()));
+    labels.sort();
+    labels.dedup();
+    Ok(labels)
 }
 
 pub(crate) async fn spend(transaction: &mut Transaction, id: Id) -> Result<()> {

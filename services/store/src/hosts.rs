@@ -1,15 +1,14 @@
 //! Owns `hosts`.
 
-use countersign_api::{FindingKind, Host};
+use countersign_api::{FindingKind, Host, LaggingHost};
 use countersign_record::{
     Id, Time,
-    schema::{HostEnrolled, HostNamed, HostRetired},
+    schema::{HostEnrolled, HostLabelled, HostNamed, HostRetired},
 };
 
 use crate::{Result, Transaction, id, values::from_row};
 
-from_row!(Host {
-    id, name, owner, state, ephemeral, enrollment, enrolled_at = "enrolled_ms", last_contact_at = "contact_ms",
+from_row!(Host { id, name, owner, labels, rules_version = "rules_held", lacks_contracts, state, ephemeral, enrollment, enrolled_at = "enrolled_ms", last_contact_at = "contact_ms",
     last_sequence, chains, open_findings
 });
 
@@ -34,6 +33,7 @@ pub async fn list(
     };
     transaction.all(&format!("SELECT h.*, c.*,
                 (SELECT count(*) FROM findings f WHERE f.tenant = $1 AND f.host = h.id AND f.resolved_ms IS NULL) AS open_findings,
+               h.blocks_held < (SELECT coalesce(max(record), 0) FROM published_contracts WHERE tenant = $1) AS lacks_contracts,
                 CASE WHEN h.revoked_ms IS NOT NULL THEN coalesce(h.ending, 'revoked') WHEN c.stopped THEN 'stopped'
                      WHEN c.contact_ms < $4 AND NOT h.ephemeral THEN 'silent' ELSE 'active' END AS state
          FROM (SELECT * FROM hosts WHERE tenant = $1 AND id >= $2 ORDER BY {order} LIMIT $3) h, LATERAL (
@@ -114,20 +114,27 @@ pub async fn vanished_jobs(
         .await
 }
 
-pub async fn note_blocks_held(transaction: &mut Transaction, host: Id, sequence: u64) -> Result<()> {
-    transaction
-        .change(
-            "UPDATE hosts SET blocks_held = $3 WHERE tenant = $1 AND id = $2 AND blocks_held < $3",
-            &[&host, &sequence],
-        )
-        .await
+/// `rules` is absent for a gateway that cannot enforce any.
+pub async fn note_blocks_held(
+    transaction: &mut Transaction,
+    host: Id,
+    sequence: u64,
+    rules: Option<u32>,
+) -> Result<()> {
+    let sql = "UPDATE hosts SET blocks_held = greatest(blocks_held, $3), rules_held = $4
+               WHERE tenant = $1 AND id = $2 AND (blocks_held < $3 OR rules_held IS DISTINCT FROM $4)";
+    transaction.change(sql, &[&host, &sequence, &rules]).await
 }
 
-pub(crate) async fn add(transaction: &mut Transaction, enrolled: &HostEnrolled, at: Time) -> Result<()> {
-    let sql =
-        "INSERT INTO @hosts (tenant, enrolled_ms, id, signing_key, enrollment) VALUES ($1, $2, $3, $4, $5)";
+pub(crate) async fn add(
+    transaction: &mut Transaction,
+    enrolled: &HostEnrolled,
+    labels: &[String],
+    at: Time,
+) -> Result<()> {
+    let sql = "INSERT INTO @hosts (tenant, enrolled_ms, id, signing_key, enrollment, labels) VALUES ($1, $2, $3, $4, $5, $6)";
     transaction
-        .change(sql, &[&at, &id(&enrolled.host)?, &enrolled.signing_key, &id(&enrolled.enrollment)?])
+        .change(sql, &[&at, &id(&enrolled.host)?, &enrolled.signing_key, &id(&enrolled.enrollment)?, &labels])
         .await
 }
 
@@ -148,5 +155,59 @@ pub(crate) async fn retire(transaction: &mut Transaction, retired: &HostRetired)
             "UPDATE @hosts SET ending = $3 WHERE tenant = $1 AND id = $2",
             &[&id(&retired.host)?, &ending],
         )
+        .await
+}
+
+/// What a host's list of blocks and rules depends on.
+pub struct Traits {
+    pub id: Id,
+    pub changed_sequence: u64,
+    pub labels: Vec<String>,
+    /// Those that are someone's now, and in the same order whose they are.
+    pub accounts: Vec<String>,
+    pub people: Vec<String>,
+}
+
+from_row!(Traits { id, changed_sequence, labels, accounts, people });
+
+/// Of the hosts that may still write, and were last changed by the service record `first` or a later one.
+pub async fn traits_from(transaction: &mut Transaction, first: u64) -> Result<Vec<Traits>> {
+    let sql = "SELECT h.id, h.changed_sequence, h.labels, a.* FROM hosts h, LATERAL (
+                   SELECT coalesce(array_agg(account ORDER BY account), '{}') AS accounts,
+                          coalesce(array_agg(person ORDER BY account), '{}') AS people
+                   FROM accounts WHERE tenant = $1 AND host = h.id AND until_ms > $3) a
+               WHERE h.tenant = $1 AND h.changed_sequence >= $2 AND h.revoked_ms IS NULL";
+    transaction.all(sql, &[&first, &Time::MAX]).await
+}
+
+/// How many may still write, how many of those have acknowledged an earlier version of the rules, and how many are
+/// not known to enforce any.
+pub async fn count_by_rules(transaction: &mut Transaction, version: u32) -> Result<(i64, i64, i64)> {
+    let sql =
+        "SELECT count(*), count(*) FILTER (WHERE rules_held < $2), count(*) FILTER (WHERE rules_held IS NULL)
+               FROM hosts WHERE tenant = $1 AND revoked_ms IS NULL";
+    transaction.one(sql, &[&version]).await
+}
+
+/// By name.
+pub async fn lacking_rules(
+    transaction: &mut Transaction,
+    version: u32,
+    most: i64,
+) -> Result<Vec<LaggingHost>> {
+    let sql = "SELECT id, name, (SELECT coalesce(max(contact_ms), 0) FROM chains WHERE tenant = $1 AND host = h.id),
+                      rules_held IS NULL AS too_old
+               FROM hosts h WHERE tenant = $1 AND revoked_ms IS NULL AND coalesce(rules_held < $2, true) ORDER BY name, id LIMIT $3";
+    transaction.all(sql, &[&version, &most]).await
+}
+
+pub(crate) async fn label(transaction: &mut Transaction, labelled: &HostLabelled) -> Result<()> {
+    let sql = "UPDATE @hosts SET labels = $3 WHERE tenant = $1 AND id = $2";
+    transaction.change(sql, &[&id(&labelled.host)?, &labelled.labels]).await
+}
+
+pub(crate) async fn note_changed(transaction: &mut Transaction, host: Id, sequence: u64) -> Result<()> {
+    transaction
+        .change("UPDATE @hosts SET changed_sequence = $3 WHERE tenant = $1 AND id = $2", &[&host, &sequence])
         .await
 }

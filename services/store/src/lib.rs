@@ -23,6 +23,7 @@ pub mod leaves;
 pub mod logs;
 pub mod people;
 pub mod policies;
+pub mod published;
 pub mod search;
 pub mod tenants;
 pub mod tokens;

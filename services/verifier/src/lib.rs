@@ -7,6 +7,7 @@ mod counts;
 mod inputs;
 mod page;
 pub mod progress;
+mod rules;
 mod summary;
 
 use std::io::{self, Write};

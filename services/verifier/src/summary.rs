@@ -49,6 +49,8 @@ pub fn print(report: &Report) -> io::Result<()> {
         "Disclosed",
         report.disclosed.iter().map(|record| format!("Record {}: {}", record.sequence, record.sentence)),
     )?;
+    section("Rules", crate::rules::versions(report).map(|(at, text)| format!("{at}: {text}")))?;
+    section("Rules disclosed", crate::rules::disclosed(report).into_iter())?;
     section("Proved", report.proved.iter().cloned())?;
     section("Not proved", report.not_proved.iter().cloned())?;
     if report.problems.iter().any(|problem| problem.reason != Reason::Unreadable) {

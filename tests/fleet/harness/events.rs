@@ -49,6 +49,7 @@ pub fn started(session: Id, call: Id) -> ActionStarted {
             decision: Decision::Approved.into(),
             approver: Some(ACCOUNT.into()),
             permission_mode: None,
+            ..Authority::default()
         }),
         action: Some(Action {
             call_id: call.to_vec(),

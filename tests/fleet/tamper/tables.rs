@@ -22,7 +22,7 @@ const NOT_DECLARED: [(&str, &str); 8] = [
 
 /// The columns of the other tables that the chain does not determine.
 const PROGRESS: [(&str, &str); 9] = [
-    ("hosts", "blocks_held"),
+    ("hosts", "blocks_held rules_held"),
     ("chains", "sequence link contact_ms stopped caught_up_ms"),
     ("expiries", "swept_to swept expired held"),
     ("erasures", "deferred holds_ended"),
@@ -69,6 +69,10 @@ async fn lived_in() -> Fleet {
         ("/v1/erasures", json!({ "person": "erin", "reason": "A test" })),
         ("/v1/holds", json!({ "host": host.id, "reason": "A test" })),
         ("/v1/blocks", json!({ "credential": "deploy" })),
+        (
+            "/v1/contracts",
+            json!({ "text": include_str!("../../../examples/contracts/start_deployment.toml") }),
+        ),
         ("/v1/tokens", json!({ "name": "siem", "roles": ["analyst"] })),
         ("/v1/webhooks", json!({ "url": "http://127.0.0.1:9" })),
     ] {
@@ -218,7 +222,10 @@ async fn no_edit_of_its_row_lifts_a_block() {
     fleet.start_server().await;
     host.connect();
     let held = format!("SELECT blocks_held FROM hosts WHERE id = '{}'", host.id);
-    let held =
-        eventually("the list", async || Some(fleet.database.number(&held).await).filter(|it| *it > 0)).await;
-    assert_eq!(held, fleet.database.number("SELECT placed_sequence FROM blocks").await);
+    let placed = fleet.database.number("SELECT placed_sequence FROM blocks").await;
+    let held = eventually("the list", async || {
+        Some(fleet.database.number(&held).await).filter(|held| *held >= placed)
+    })
+    .await;
+    assert_eq!(held, placed);
 }

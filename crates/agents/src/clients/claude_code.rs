@@ -4,9 +4,11 @@
 
 use countersign_ipc::hook::{CallResult, Ending};
 
+use countersign_record::schema::PermissionMode;
+
 use crate::{
     Client,
-    client::{Files, McpNaming, Moment, OffSwitch, Part, Tool},
+    client::{Answers, Files, McpNaming, Moment, OffSwitch, Part, Tool},
     hook::{
         input::{CallName, Input},
         json::Json,
@@ -54,6 +56,16 @@ pub(crate) static CLIENT: Client = Client {
         Some(if input.is_event("PostToolUse") { returned(input, tool) } else { failed(input, tool) })
     },
     transcript: Some(Transcript { path: transcript_path, marks: &["\"tool_result\""], read_line }),
+    answers: Answers {
+        deny: |message| super::permission_decision("deny", message),
+        ask: |mode, message| {
+            let has_prompt =
+                matches!(mode?, PermissionMode::Ask | PermissionMode::AcceptEdits | PermissionMode::Plan);
+            has_prompt.then(|| super::permission_decision("ask", message))
+        },
+        tell: super::system_message,
+        never_asked_about: None,
+    },
     files: |environment| match environment.path("CLAUDE_CONFIG_DIR") {
         Some(folder) => Files { servers: folder.join(".claude.json"), hooks: folder.join("settings.json") },
         None => Files {

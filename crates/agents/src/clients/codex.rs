@@ -7,7 +7,7 @@ use countersign_ipc::hook::{CallResult, Ending};
 
 use crate::{
     Client,
-    client::{Files, McpNaming, Moment, OffSwitch, Part, Tool},
+    client::{Answers, Files, McpNaming, Moment, OffSwitch, Part, Tool},
     hook::{
         input::{CallName, Input},
         json::Json,
@@ -67,6 +67,14 @@ pub(crate) static CLIENT: Client = Client {
         marks: &["\"item_completed\"", "_call_output\""],
         read_line,
     }),
+    answers: Answers {
+        deny: |message| super::permission_decision("deny", message),
+        ask: |_, _| None,
+        tell: super::system_message,
+        never_asked_about: Some(
+            "the hosted tools of Codex, such as its web search, and what it types into a command that is already running",
+        ),
+    },
     files: |environment| {
         let folder = environment.path("CODEX_HOME").unwrap_or_else(|| environment.home.join(".codex"));
         Files { servers: folder.join("config.toml"), hooks: folder.join("hooks.json") }

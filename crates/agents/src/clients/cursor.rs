@@ -7,7 +7,7 @@ use serde_json::json;
 
 use crate::{
     Client,
-    client::{Files, McpNaming, Moment, Tool},
+    client::{Answers, Files, McpNaming, Moment, Tool},
     environment::Environment,
     hook::{input::Input, json::Json, result},
 };
@@ -40,13 +40,20 @@ pub(crate) static CLIENT: Client = Client {
         Some(if input.is_event("postToolUse") { returned(input, tool) } else { failed(input) })
     },
     transcript: None,
+    answers: Answers {
+        deny: |message| json!({ "permission": "deny", "user_message": message, "agent_message": message }),
+        ask: |_, _| None,
+        tell: |message| json!({ "user_message": message }),
+        never_asked_about: None,
+    },
     files: |environment| Files {
         servers: environment.home.join(".cursor/mcp.json"),
         hooks: environment.home.join(".cursor/hooks.json"),
     },
     project_servers_file: ".cursor/mcp.json",
     servers_key: "mcpServers",
-    hook_entry: |line| json!({ "command": line }),
+    // Its own limit is not documented, and a hook that it gives up on lets the call run.
+    hook_entry: |line| json!({ "command": line, "timeout": 60 }),
     // Cursor appends its input as a here-document, which the line's last command alone would get.
     groups_hook_line: true,
     hooks_version: Some(1),

@@ -4,11 +4,11 @@
 //! event when a call is denied. Its transcript says so.
 
 use countersign_ipc::hook::{CallResult, Ending};
-use serde_json::Value;
+use serde_json::{Value, json};
 
 use crate::{
     Client,
-    client::{Files, McpNaming, Moment, OffSwitch, Part, Tool},
+    client::{Answers, Files, McpNaming, Moment, OffSwitch, Part, Tool},
     hook::{
         input::{CallName, Input},
         json::Json,
@@ -63,6 +63,13 @@ pub(crate) static CLIENT: Client = Client {
         marks: &["\"status\":\"error\"", "\"status\":\"cancelled\""],
         read_line,
     }),
+    answers: Answers {
+        deny: |message| json!({ "decision": "deny", "reason": message }),
+        // Its events do not say whether it would ask anyone.
+        ask: |_, _| None,
+        tell: super::system_message,
+        never_asked_about: None,
+    },
     files: |environment| {
         let home = environment.path("GEMINI_CLI_HOME").unwrap_or_else(|| environment.home.clone());
         let file = home.join(".gemini/settings.json");

@@ -16,3 +16,13 @@ pub(crate) static ALL: &[&Client] = &[&claude_code::CLIENT, &codex::CLIENT, &cur
 fn hook_group(line: &str) -> Value {
     json!({ "hooks": [{ "type": "command", "command": line }] })
 }
+
+/// The form of a decision that Claude Code brought in.
+fn permission_decision(decision: &str, message: &str) -> Value {
+    let output = json!({ "hookEventName": "PreToolUse", "permissionDecision": decision, "permissionDecisionReason": message });
+    json!({ "hookSpecificOutput": output })
+}
+
+fn system_message(message: &str) -> Value {
+    json!({ "systemMessage": message })
+}

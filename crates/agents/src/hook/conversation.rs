@@ -62,10 +62,10 @@ impl Conversation {
         Conversation { salt: clients_id.into(), file, past: past.into(), is_beginning: false.into() }
     }
 
-    /// Notes that an open call was refused, so that what repeats it is marked.
-    pub fn note_denial(home: &Home, conversation: Id, call: Id) {
+    /// Notes that an open call did not run. If it `is_denied`, what repeats it is marked.
+    pub fn note_stopped(home: &Home, conversation: Id, call: Id, is_denied: bool) {
         let file = NotesFile::open(home, conversation, drop);
-        file.add(Note { kind: Kind::Denied, subject: call, number: 0 });
+        file.add(Note { kind: if is_denied { Kind::Denied } else { Kind::Ended }, subject: call, number: 0 });
         file.save();
     }
 

@@ -4,6 +4,8 @@
 mod conversation;
 mod delivery;
 mod earlier_counts;
+mod enforcement;
+mod gateway;
 pub(crate) mod input;
 pub(crate) mod json;
 mod late;
@@ -20,5 +22,5 @@ mod workstation;
 
 pub use delivery::run;
 pub use earlier_counts::carry_over_counts;
-pub use report::note_denial;
+pub use enforcement::judge_by_files;
 pub use workstation::explain;

@@ -10,6 +10,8 @@ use countersign_ipc::{
 use countersign_proof::conversation_key;
 use countersign_record::{Id, schema::Signal};
 
+use serde_json::{Map, Value};
+
 use super::{
     conversation::Conversation,
     input::{Input, as_text, recorded_name},
@@ -29,11 +31,40 @@ pub fn read(client: &'static Client, input: &[u8], clock: &Clock) -> Option<Repo
     read_in(&Environment::of_process(), client, input, clock)
 }
 
-/// Notes that the call which this report starts was refused, so that a step which repeats it is marked.
-pub fn note_denial(home: &Home, report: &Report) {
+/// Notes that the call which this report starts did not run. If it `is_denied`, a step that repeats it is marked.
+pub(super) fn note_stopped(home: &Home, report: &Report, is_denied: bool) {
     if let (Some(conversation), Event::Started(call)) = (report.conversation, &report.event) {
-        Conversation::note_denial(home, conversation, call.key);
+        Conversation::note_stopped(home, conversation, call.key, is_denied);
     }
+}
+
+pub(super) fn missed(client: &Client, clock: &Clock) -> Report {
+    let (id, event) = (Id::random(), Event::Missed(1));
+    Report {
+        id,
+        at: clock.now(),
+        client: client.name.into(),
+        conversation: None,
+        event,
+        late_results: Vec::new(),
+    }
+}
+
+/// What a person must see in order to decide a call. An agent words a command's other arguments anew with each try,
+/// and an approval must fit the next.
+pub(super) fn shown(client: &'static Client, input: &[u8]) -> Map<String, Value> {
+    let text = as_text(input);
+    let Some(input) = Input::parse(&text) else { return Map::new() };
+    let arguments = input.get("tool_input");
+    let (name, what, folder) = match client.tool(&input.get("tool_name").name().unwrap_or_default()) {
+        Tool::Shell { folder } => {
+            ("command", arguments.get("command"), folder.and_then(|name| arguments.get(name).name()))
+        }
+        _ => ("input", arguments, None),
+    };
+    let folder = Path::new(&input.get("cwd").name().unwrap_or_default()).join(folder.unwrap_or_default());
+    let what = what.text().unwrap_or(what.raw().into());
+    Map::from_iter([(name.into(), what.into()), ("folder".into(), folder.to_string_lossy().into())])
 }
 
 pub(super) fn read_in(
@@ -42,14 +73,7 @@ pub(super) fn read_in(
     input: &[u8],
     clock: &Clock,
 ) -> Option<Report> {
-    let missed = Report {
-        id: Id::random(),
-        at: clock.now(),
-        client: client.name.into(),
-        conversation: None,
-        event: Event::Missed(1),
-        late_results: Vec::new(),
-    };
+    let missed = missed(client, clock);
     let text = as_text(input);
     let Some(input) = &Input::parse(&text) else { return Some(missed) };
     let client = Client::all().find(|other| (other.claims_input)(input)).unwrap_or(client);
@@ -178,11 +202,10 @@ impl<'a> Reading<'a> {
         }
         Call {
             key,
-            tool: recorded_name(&input.get("tool_name").name().unwrap_or_default()),
             is_subagent: subagent.is_some(),
             permission_mode: input.permission_mode(),
-            action: countersign_classify::action(steps),
             gateway_tool: mcp.gateway_tool,
+            ..Call::new(&recorded_name(&input.get("tool_name").name().unwrap_or_default()), steps)
         }
     }
 

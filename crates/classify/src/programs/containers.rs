@@ -1,6 +1,6 @@
 //! Docker, Podman and Compose.
 
-use countersign_record::schema::Signal;
+use countersign_record::schema::{Effect, Signal};
 
 use crate::{command::Command, host, table, text::is_in};
 
@@ -46,7 +46,11 @@ fn run(command: &mut Command<'_>, operands: &[&str], is_exec: bool) {
         entry.into_iter().chain(words.iter().copied().skip_while(|word| *word == "--")).collect();
     // After an image's name, words may be only arguments for its own program.
     let is_program = |first: &&str| first.contains('/') || !table::rows(first).is_empty();
-    if is_exec || words.first().is_some_and(is_program) {
+    // It starts no container, so as with `ssh` the steps inside it have the effect.
+if is_exec && !words.is_empty() {
+    command.draft.step.effect = Effect::Read;
+}
+if is_exec || words.first().is_some_and(is_program) {
         command.go_elsewhere();
         command.run_words(&words);
     }

@@ -1,4 +1,4 @@
-use countersign_classify::{Step, action};
+use countersign_classify::Step;
 use countersign_record::Time;
 
 use super::*;
@@ -6,14 +6,7 @@ use crate::hook::{Call, Report};
 
 fn message(number: i64) -> Message {
     let step = Step { targets: vec!["/work/plans.txt".into()], ..Step::opaque() };
-    let call = Call {
-        key: Id::random(),
-        tool: "Bash".into(),
-        is_subagent: false,
-        permission_mode: None,
-        action: action(vec![step]),
-        gateway_tool: None,
-    };
+    let call = Call::new("Bash", vec![step]);
     let (id, at, event) = (Id::random(), Time::from_ms(number), Event::Started(call));
     Message {
         report: Report {

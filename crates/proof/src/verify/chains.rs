@@ -144,6 +144,7 @@ impl Chains {
                     lost_leaves: started.lost_size.saturating_sub(started.kept_size),
                 });
             }
+            Kind::RulesPublished(_) => {}
             Kind::RangeLost(range) => {
                 // Only a restore excuses a loss.
                 let seam_leaf = self.seam_leaf?;

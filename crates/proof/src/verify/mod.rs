@@ -9,6 +9,7 @@ mod deletions;
 mod disclosure;
 mod history;
 mod report;
+mod rules;
 mod statement;
 mod walk;
 
@@ -31,6 +32,7 @@ use self::{
     chains::{Chains, IndexedLeaf},
     deletions::{Deletion, Deletions},
     disclosure::disclose,
+    rules::RuleTexts,
     walk::Walk,
 };
 use crate::{
@@ -70,6 +72,7 @@ pub struct Verifier {
     walk: Walk,
     chains: Chains,
     deletions: Deletions,
+    rule_texts: RuleTexts,
     /// The first of the range's leaves that are being skipped, and the time of the leaf before it.
     absent: Option<(u64, Time)>,
     some_were_absent: bool,
@@ -132,6 +135,7 @@ impl Verifier {
             walk: Walk::default(),
             chains: Chains::new(trust.tenant, *trust.log.key()),
             deletions: Deletions::default(),
+            rule_texts: RuleTexts::default(),
             absent: None,
             some_were_absent: false,
             keys: BTreeMap::new(),
@@ -211,8 +215,9 @@ impl Verifier {
                     return Err(Malformed("list of marks: more than its chains can name").into());
                 }
             }
-            (Stage::RangeWalk, Frame::Key { sequence, key }) => {
-                let room = self.keys.len() + self.report.disclosed.len() < MAX_DISCLOSED;
+            (Stage::ServiceWalk | Stage::RangeWalk, Frame::Key { sequence, key }) => {
+                let room =
+                    self.keys.len() + self.rule_texts.keys_used + self.report.disclosed.len() < MAX_DISCLOSED;
                 if !room || self.keys.insert(sequence, key).is_some() {
                     return Err(Malformed("list of keys: one repeats, or there are over 10,000").into());
                 }
@@ -264,6 +269,7 @@ impl Verifier {
     }
 
     fn service_batch(&mut self, leaf: &[u8], pack: &[u8]) -> Result<(), Stop> {
+        let mut keys = std::mem::take(&mut self.keys);
         let report = &mut self.report;
         let Some(at) = self.walk.leaf(leaf, report) else { return Ok(()) };
         if at.head().chain != Id::SERVICE {
@@ -277,21 +283,36 @@ impl Verifier {
             .and_then(|chain| chain.follow(&at, pack, false, None, report));
         for (sequence, entry) in entries.into_iter().flatten() {
             self.report.service_records += 1;
+            if let (Entry::Present(record), Some(key)) = (&entry, keys.get(&sequence))
+                && self.rule_texts.open(self.trust.tenant, sequence, key, record).is_some()
+            {
+                keys.remove(&sequence);
+            }
             if let Entry::Present(record) = entry
                 && let Some(notice) = seal::read_clear(record)
-                && notice.ok().and_then(|notice| self.learn(&notice, &at)).is_none()
+                && notice.ok().and_then(|notice| self.learn(&notice, sequence, &at)).is_none()
             {
                 self.chains.service().fail(Reason::RecordInvalid, sequence, &at, &mut self.report);
             }
         }
+        for sequence in keys.into_keys() {
+            let (host, sequence) = (Some(Id::SERVICE), Some(sequence));
+            self.report.add(Problem { host, chain: host, sequence, ..Reason::DisclosureFalse.into() });
+        }
         Ok(())
     }
 
-    fn learn(&mut self, notice: &Notice, at: &IndexedLeaf) -> Option<()> {
+    fn learn(&mut self, notice: &Notice, sequence: u64, at: &IndexedLeaf) -> Option<()> {
         match &notice.kind {
             Some(NoticeKind::Retention(Retention { kind: Some(kind) })) => {
                 self.deletions.learn(kind, Time::from_ms(notice.at_ms), at, &self.trust, &mut self.report)?
             }
+            Some(NoticeKind::RulesPublished(published)) => self.rule_texts.publish(
+                *published,
+                sequence,
+                Time::from_ms(notice.at_ms),
+                &mut self.report,
+            )?,
             Some(NoticeKind::GenerationStarted(started)) => self.deletions.note_restore(started.kept_size),
             _ => {}
         }

@@ -38,6 +38,9 @@ pub struct Report {
     pub seams: Vec<Seam>,
     pub lost: Vec<LostRange>,
     pub disclosed: Vec<Disclosed>,
+    /// Each version was in force on the server from its time until the next one's.
+    #[serde(default)]
+    pub rules: Vec<RulesVersion>,
     pub proved: Vec<String>,
     pub not_proved: Vec<String>,
 }
@@ -99,6 +102,15 @@ pub struct LostRange {
     pub chain: Id,
     pub first_sequence: u64,
     pub last_sequence: u64,
+}
+
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct RulesVersion {
+    pub version: u32,
+    pub published_at: Time,
+    /// The acts that hold its text, if the bundle discloses them all.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub text: Option<Vec<serde_json::Value>>,
 }
 
 /// A record that opened to what its workstation signed.

@@ -1,4 +1,4 @@
-use super::*;
+use super::{Rule, *};
 use crate::{
     grammar::*,
     schema::{event, *},
@@ -99,7 +99,7 @@ rules! {
     ApprovedCall {
         call_id: ID,
         action: NAME,
-        destination: HOST_NAME,
+        destination: OrEmpty(HOST_NAME),
     }
     Authority {
         id: Maybe(ID),
@@ -107,6 +107,8 @@ rules! {
         decision: OneOf(Decision::ALL),
         approver: Maybe(LABEL),
         permission_mode: Maybe(OneOf(PermissionMode::ALL)),
+        rules_version: Maybe(SMALL),
+        rules: UpTo(limits::MATCHED_RULES, NAME),
     }
     Action {
         call_id: ID,

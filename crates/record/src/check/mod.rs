@@ -10,6 +10,13 @@ pub mod limits {
     pub const RECORDED_FIELDS: usize = 8;
     pub const STEPS: usize = 16;
     pub const TARGETS_OF_STEP: usize = 8;
+    pub const RULES: usize = 1000;
+    pub const RULE_PARTS: usize = 64;
+    pub const VALUES_OF_FILTER: usize = 200;
+    /// Of the rules that one action matched.
+    pub const MATCHED_RULES: usize = 32;
+    pub const HOST_LABELS: usize = 16;
+    pub const PUBLISHED_CONTRACT_BYTES: usize = 30 * 1024;
     pub const SCOPES: usize = 64;
     pub const CREDENTIALS_IN_SCOPE: usize = 5;
     pub const ATTEMPTS: u32 = 10;
@@ -34,7 +41,7 @@ macro_rules! rules {
         impl Check for $message {
             fn check(&self) -> Result<(), Violation> {
                 let $message { $($field),* } = self;
-                $(Rule::apply(&$rule, stringify!($field), $field)?;)*
+                $($crate::check::Rule::apply(&$rule, stringify!($field), $field)?;)*
                 $(let whole: fn(&Self) -> Verdict = $whole;
                 whole(self).map_err(|rule| Violation { field: stringify!($message), rule })?;)?
                 Ok(())
@@ -45,6 +52,7 @@ macro_rules! rules {
 
 mod event;
 mod retention;
+mod rules;
 mod service;
 
 trait Rule<T> {
@@ -136,6 +144,14 @@ struct Required;
 impl<T: Check> Rule<Option<T>> for Required {
     fn apply(&self, field: &'static str, value: &Option<T>) -> Result<(), Violation> {
         value.as_ref().ok_or(Violation { field, rule: "present" })?.check()
+    }
+}
+
+struct OrEmpty(Grammar);
+
+impl Rule<String> for OrEmpty {
+    fn apply(&self, field: &'static str, value: &String) -> Result<(), Violation> {
+        if value.is_empty() { Ok(()) } else { self.0.apply(field, value) }
     }
 }
 

@@ -1,4 +1,4 @@
-use super::*;
+use super::{Rule, *};
 use crate::{Keep, schema::*};
 
 const WAIT: Within = Within(0, Keep::MAX_MS);

@@ -1,4 +1,4 @@
-use super::*;
+use super::{Rule, *};
 use crate::{grammar::*, schema::*};
 
 const ROLES: UpTo<Grammar> = UpTo(16, NAME);
@@ -30,6 +30,7 @@ impl Check for notice::Kind {
             Self::GenerationStarted(body) => body.check(),
             Self::RangeLost(body) => body.check(),
             Self::Retention(body) => body.check(),
+            Self::RulesPublished(body) => body.check(),
         }
     }
 }
@@ -47,6 +48,9 @@ impl Check for act::Kind {
             Self::WebhookRemoved(body) => body.check(),
             Self::FindingRaised(body) => body.check(),
             Self::DeletionsCounted(body) => body.check(),
+            Self::RulesWritten(body) => body.check(),
+            Self::ContractPublished(body) => body.check(),
+            Self::HostLabelled(body) => body.check(),
             Self::ForensicRead(body) => body.check(),
             Self::Operation(body) => body.check(),
             Self::ProviderSet(body) => body.check(),
@@ -115,6 +119,7 @@ rules! {
         uses: SMALL,
         expires_at_ms: Timestamp,
         label: Maybe(LABEL),
+        host_labels: UpTo(limits::HOST_LABELS - 1, LABEL),
     }
     EnrollmentWithdrawn {
         id: ID,
@@ -187,10 +192,11 @@ rules! {
         executable_digest: Maybe(DIGEST),
         script_digest: Maybe(DIGEST),
         credential: Maybe(NAME),
+        person: Maybe(LABEL),
     } => |block| {
         let subjects =
             [&block.host, &block.executable_digest, &block.script_digest].into_iter().flatten().count();
-        require(subjects + block.credential.iter().count() == 1, "of one subject")?;
+        require(subjects + block.credential.iter().chain(&block.person).count() == 1, "of one subject")?;
         require(block.session.is_none() || block.host.is_some(), "of a session with its host")
     };
     BlockLifted {

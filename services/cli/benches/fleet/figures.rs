@@ -48,6 +48,7 @@ impl Figures {
             ("a year's stats", "stats_p95_ms", AtMost(100.0)),
             ("time that the gateway adds to a call", "gateway_overhead_ms", AtMost(two_syncs + 1.0)),
             ("a hook, at the median", "hook_ms", AtMost(10.0)),
+            ("what 1,000 rules add to the hook before a call", "hook_rules_added_ms", AtMost(2.0)),
             ("a hook, at p99", "hook_p99_ms", AtMost(25.0)),
             ("a hook while the gateway is stalled, at p99", "hook_stalled_p99_ms", AtMost(50.0)),
             ("from action to searchable", "searchable_p99_ms", AtMost(250.0)),

@@ -181,7 +181,7 @@ impl Workstation {
         gateway.stop().await.map(|()| peak)
     }
 
-    async fn run(&self, arguments: &[&str]) -> Result<String> {
+    pub async fn run(&self, arguments: &[&str]) -> Result<String> {
         stdout_of(self.command(arguments).output().await?)
     }
 

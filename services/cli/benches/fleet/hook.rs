@@ -29,6 +29,7 @@ pub async fn measure(rig: &Rig, figures: &mut Figures) -> Result<()> {
     figures.set("fsync_ms", station.time_syncs().await?);
 
     let mut answered = time_calls(&station, &repository, "answered", LINE, CALLS).await?;
+    let with_starter_rules = median_of_starts(&answered);
     figures.set("hook_ms", percentile_ms(&mut answered, 50));
     figures.set("hook_p99_ms", percentile_ms(&mut answered, 99));
     gateway.signal(Signal::STOP)?;
@@ -51,7 +52,35 @@ pub async fn measure(rig: &Rig, figures: &mut Figures) -> Result<()> {
         let mut long = time_calls(&station, &repository, &kilobytes.to_string(), &line, 5).await?;
         figures.set(&format!("hook_ms_{kilobytes}kb"), percentile_ms(&mut long, 50));
     }
-    gateway.stop().await
+    let rule = |number| {
+        json!({
+            "name": format!("rule-{number}"), "then": "deny", "why": "Open a pull request instead.",
+            "when": { "operation": "git.*", "resource": [format!("*/team-{number}-*"), "*/vault"] },
+            "unless": { "host_label": "release" },
+        })
+    };
+    let published = rig
+        .live()
+        .post("admin", "/v1/rules", json!({ "rules": Vec::from_iter((0..1000).map(rule)) }))
+        .await?;
+    let (began, version) = (Instant::now(), published.json::<Json>().await?["version"].take());
+    eventually("the rules", async || {
+        Ok(serde_json::from_str::<Json>(&station.run(&["status", "--json"]).await?)?["rules_version"]
+            == version)
+    })
+    .await?;
+    figures.set("rules_in_force_ms", began.elapsed().as_secs_f64() * 1000.0);
+    let judged = time_calls(&station, &repository, "rules", LINE, CALLS).await?;
+    figures.set("hook_rules_added_ms", median_of_starts(&judged) - with_starter_rules);
+    gateway.stop().await?;
+    let by_file = time_calls(&station, &repository, "rules by file", LINE, CALLS).await?;
+    figures.set("hook_rules_stopped_ms", median_of_starts(&by_file));
+    Ok(())
+}
+
+/// Only the hook before a call judges it.
+fn median_of_starts(samples: &[Duration]) -> f64 {
+    percentile_ms(&mut Vec::from_iter(samples.iter().copied().step_by(2)), 50)
 }
 
 /// Each call has a hook before it and one after it.

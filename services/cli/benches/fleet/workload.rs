@@ -135,6 +135,7 @@ impl Workload {
             decision: Decision::Approved.into(),
             approver: Some(account(self.host)),
             permission_mode: None,
+            ..Authority::default()
         };
         self.push(Kind::SessionStarted(session.clone()));
         let scope = Scope {

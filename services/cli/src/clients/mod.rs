@@ -21,7 +21,7 @@ pub enum Command {
     Setup(setup::Options),
     /// Report one of an agent's own tool calls, read from stdin; the agent runs this
     #[command(
-        after_help = "It prints nothing and exits 0, whatever happens. `countersign setup` installs it.
+        after_help = "It exits 0, and prints only what a rule or a block has to tell the client. `countersign setup` installs it.
 
 Example:
   countersign hook claude-code < event.json"
@@ -30,7 +30,7 @@ Example:
         #[arg(value_parser = client())]
         client: &'static Client,
     },
-    /// Show what would be recorded of a command line, without running it
+    /// Show what would be recorded of a command line, and what the rules say, without running it
     #[command(
         after_help = "It reads the line as if an agent ran it in this folder, and needs no gateway or server.
 
@@ -66,7 +66,11 @@ pub fn run_as_hook() -> bool {
     let Some((_, rest)) = words.split_first().filter(|(command, _)| *command == "hook") else { return false };
     match rest.iter().find_map(|word| Client::named(word)) {
         _ if rest.iter().any(|word| word == "--help" || word == "-h") => return false,
-        Some(client) => hook::run(client, io::stdin()),
+        Some(client) => {
+            if let Some(answer) = hook::run(client, io::stdin()) {
+                writeln!(io::stdout(), "{answer}").ok();
+            }
+        }
         None => {
             let names = Vec::from_iter(names()).join(", ");
             writeln!(io::stderr(), "countersign: nothing was reported; `hook` takes one of {names}").ok();

@@ -1,4 +1,4 @@
-//! Stopping a host, session, program or credential.
+//! Stopping a host, session, program, credential or person.
 
 use std::time::Duration;
 
@@ -15,7 +15,7 @@ use crate::{
 
 const POLL: Duration = Duration::from_millis(200);
 
-/// Stop a host, session, program or credential; list and lift blocks
+/// Stop a host, session, program, credential or person; list and lift blocks
 #[derive(clap::Args)]
 #[command(after_help = "Example:\n  countersign block host laptop-7 --reason \"INC-142\"")]
 pub struct Command {
@@ -53,6 +53,13 @@ enum Verb {
     /// Stop the use of a credential on every host
     #[command(after_help = "Example:\n  countersign block credential deploy-production")]
     Credential {
+        name: String,
+        #[command(flatten)]
+        options: ChangeOptions,
+    },
+    /// Stop every call from a person's local accounts, on every host
+    #[command(after_help = "Example:\n  countersign block person dana --reason \"INC-142\"")]
+    Person {
         name: String,
         #[command(flatten)]
         options: ChangeOptions,
@@ -96,6 +103,7 @@ impl Command {
             Verb::Session { id, options } => place("session", id.to_string(), options).await?,
             Verb::Program { digest, options } => place("executable_digest", digest, options).await?,
             Verb::Credential { name, options } => place("credential", name, options).await?,
+            Verb::Person { name, options } => place("person", name, options).await?,
             Verb::Lift { id, options } => {
                 change(client, &["blocks", &id.to_string(), "lift"], json!({}), options).await?
             }
@@ -167,6 +175,18 @@ fn describe(block: &Block) -> Outcome {
         act("Lifted", &cell(&block.lifted_by), cell(&block.lifted_at), &block.lift_reason)?;
     }
     row("Acknowledged", format!("{} hosts", reach(block)))?;
+    if block.state == "in_force" && block.kind != "credential" {
+        if block.too_old > 0 {
+            row(
+                "Too old",
+                format!(
+                    "{} of them may not stop a person, or an agent's own tools; see `countersign rules show`",
+                    block.too_old
+                ),
+            )?;
+        }
+        row("Limits", block.not_stopped.clone())?;
+    }
     if !block.unacknowledged_hosts.is_empty() {
         output::line("")?;
         let row =
@@ -182,7 +202,7 @@ fn subject(block: &Block) -> String {
     match block.kind.as_str() {
         "host" => format!("host {}", cell(host_name)),
         "session" => format!("session {subject} on {}", cell(host_name)),
-        "credential" => format!("credential {subject}"),
+        kind @ ("credential" | "person") => format!("{kind} {subject}"),
         _ => format!("program {subject}"),
     }
 }

@@ -121,6 +121,12 @@ pub struct ActionFilter {
     /// ask, accept_edits, plan, auto, dont_ask or bypass
     #[arg(long, value_name = "MODE")]
     permission_mode: Option<String>,
+    /// A rule that it matched when it was judged
+    #[arg(long, value_name = "NAME")]
+    rule: Option<String>,
+    /// A label that its host has now
+    #[arg(long, value_name = "LABEL")]
+    host_label: Option<String>,
     /// A step's host, such as '*.example.com'
     #[arg(long, value_name = "HOST")]
     destination: Option<String>,

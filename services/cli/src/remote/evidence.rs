@@ -56,6 +56,9 @@ pub struct Export {
     /// Let the bundle's reader open this action's records; may be repeated
     #[arg(long, value_name = "ACTION_ID", requires = "reason", value_delimiter = ',')]
     disclose: Vec<String>,
+    /// Let the bundle's reader open the text of this version of the rules; may be repeated
+    #[arg(long, value_name = "VERSION", value_delimiter = ',')]
+    disclose_rules: Vec<u32>,
     /// Why records are disclosed; it is recorded
     #[arg(long)]
     reason: Option<String>,
@@ -119,6 +122,7 @@ impl Export {
             client.because(self.reason.as_deref())?.request(Method::POST, &["exports"]).json(&json!({
                 "since": self.since, "until": self.until, "proofs_only": self.proofs_only,
                 "compare_size": compare_size, "disclose": self.disclose,
+                "disclose_rules": self.disclose_rules,
             }));
         let mut response = send(request).await?;
         let mut bytes = 0;

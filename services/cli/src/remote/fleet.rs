@@ -4,7 +4,7 @@ use countersign_api::{AccountMapping, Enrollment, Host};
 use countersign_record::{Id, Period};
 use serde_json::json;
 
-use super::{Client, cell};
+use super::{Client, cell, words};
 use crate::{
     exit::Outcome,
     output::{self, Format},
@@ -29,7 +29,10 @@ pub enum Change {
         after_help = "Example:\n  countersign hosts invite --owner dana\n  countersign hosts invite --uses 300 --for 30d --label rollout"
     )]
     Invite {
-        /// What it is for, as `hosts invitations` will show
+        /// Another label for its hosts, by which rules and published contracts can choose them
+        #[arg(long = "host-label", value_name = "LABEL", value_delimiter = ',')]
+        host_labels: Vec<String>,
+        /// What it is for, as `hosts invitations` will show; its hosts get that as a label
         #[arg(long)]
         label: Option<String>,
         /// The person whose workstation it is
@@ -65,6 +68,19 @@ pub enum Change {
         #[arg(long)]
         reason: Option<String>,
     },
+    /// Replace a host's labels
+    #[command(
+        after_help = "Example:\n  countersign hosts label 0b6f8c1e-5a0d-4c53-9d57-3f1f6e2a7c44 ci production"
+    )]
+    Label {
+        id: Id,
+        /// All that it is to have
+        #[arg(value_delimiter = ',')]
+        labels: Vec<String>,
+        /// Why; it is recorded
+        #[arg(long)]
+        reason: Option<String>,
+    },
     /// List a host's local accounts, and whose they are
     #[command(after_help = "Example:\n  countersign hosts accounts 0b6f8c1e-5a0d-4c53-9d57-3f1f6e2a7c44")]
     Accounts { id: Id },
@@ -91,8 +107,19 @@ impl Command {
         let Command::Hosts { change, format } = self;
         match change {
             None => list_hosts(client, format).await,
-            Some(Change::Invite { label, owner, uses, lifetime }) => {
-                let body = json!({ "label": label, "owner": owner, "uses": uses, "expires_in": lifetime });
+            Some(Change::Label { id, labels, reason }) => {
+                let host = client
+                    .post::<Host>(
+                        &["hosts", &id.to_string(), "labels"],
+                        json!({ "labels": labels, "reason": reason }),
+                    )
+                    .await?;
+                format.show(&host, || {
+                    output::line(format!("The labels of {} are: {}", host.name, words(&host.labels)))
+                })
+            }
+            Some(Change::Invite { label, host_labels, owner, uses, lifetime }) => {
+                let body = json!({ "label": label, "host_labels": host_labels, "owner": owner, "uses": uses, "expires_in": lifetime });
                 let made = client.post::<Enrollment>(&["enrollments"], body).await?;
                 format.show(&made, || output::line(cell(&made.token)))
             }
@@ -142,11 +169,16 @@ async fn list_hosts(client: &Client, format: Format) -> Outcome {
             host.last_contact_at.to_string(),
             host.last_sequence.to_string(),
             host.open_findings.to_string(),
+            cell(&host.rules_version),
+            words(&host.labels),
             host.id.to_string(),
         ]
     });
     format.show(&hosts, || {
-        output::table(["name", "state", "owner", "last contact", "records", "findings", "id"], rows)?;
+        output::table(
+            ["name", "state", "owner", "last contact", "records", "findings", "rules", "labels", "id"],
+            rows,
+        )?;
         if retired.is_empty() {
             return Ok(());
         }

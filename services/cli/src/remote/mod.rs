@@ -2,6 +2,7 @@
 
 mod blocks;
 mod connection;
+pub mod contracts;
 mod delivery;
 mod events;
 mod evidence;
@@ -12,6 +13,7 @@ mod integrity;
 mod people;
 mod reconcile;
 mod retention;
+mod rules;
 mod second_person;
 mod sign_in;
 mod tokens;
@@ -22,6 +24,7 @@ pub use connection::connect;
 use countersign_api::client::Client;
 use countersign_clock::Clock;
 use countersign_record::{Period, Time};
+pub use rules::Command as RulesCommand;
 pub use sign_in::{Command as SignInCommand, enrollment_token};
 
 use crate::exit::Outcome;

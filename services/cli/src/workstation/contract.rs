@@ -5,13 +5,14 @@ use std::{
 };
 
 use countersign_contract::{Contract, ContractListing, MAX_CONTRACT_BYTES, Mistakes};
-use countersign_ipc::vault::Edit;
+use countersign_ipc::{home::Home, restrictions::Files, vault::Edit};
 use serde_json::json;
 
 use super::{import::Import, revise_vault};
 use crate::{
     exit::{Failure, Outcome},
     output::{self, Format},
+    remote,
 };
 
 #[derive(clap::Subcommand)]
@@ -36,6 +37,42 @@ pub enum Command {
     /// Uninstall a contract
     #[command(after_help = "Example:\n  countersign contract remove start_deployment")]
     Remove { name: String },
+    /// Install the published contracts that are new or changed, after seeing what they do
+    #[command(after_help = "Example:\n  countersign contract accept")]
+    Accept {
+        /// Only these
+        names: Vec<String>,
+        /// Do not ask
+        #[arg(long)]
+        yes: bool,
+    },
+    /// Offer contracts to the fleet, in place of any of their names
+    #[command(
+        after_help = "Example:\n  countersign contract publish start_deployment.toml --host-label release"
+    )]
+    Publish {
+        #[arg(required = true)]
+        files: Vec<PathBuf>,
+        /// Only for hosts with this label, or another that is given
+        #[arg(long = "host-label", value_name = "LABEL", value_delimiter = ',')]
+        host_labels: Vec<String>,
+        /// Why; it is recorded
+        #[arg(long)]
+        reason: Option<String>,
+        #[command(flatten)]
+        format: Format,
+    },
+    /// List the contracts that the fleet is offered
+    #[command(after_help = "Example:\n  countersign contract published")]
+    Published(Format),
+    /// End a published contract on every host
+    #[command(after_help = "Example:\n  countersign contract withdraw start_deployment")]
+    Withdraw {
+        name: String,
+        /// Why; it is recorded
+        #[arg(long)]
+        reason: Option<String>,
+    },
 }
 
 impl Command {
@@ -43,6 +80,13 @@ impl Command {
         match self {
             Command::Add { file } => add(&file).await,
             Command::Check { file, format } => check(&file, format),
+            Command::Accept { names, yes } => super::accept::run(&names, yes).await,
+            Command::Publish { files, host_labels, reason, format } => {
+                let texts = files.iter().map(|file| Ok(parse(file)?.text)).collect::<Outcome<_>>()?;
+                remote::contracts::publish(texts, &host_labels, reason, format).await
+            }
+            Command::Published(format) => remote::contracts::list(format).await,
+            Command::Withdraw { name, reason } => remote::contracts::withdraw(&name, reason).await,
             Command::Import(import) => import.run(),
             Command::List(format) => {
                 let contracts = revise_vault(None).await?.contracts;
@@ -69,14 +113,22 @@ impl Command {
 
 /// What the file declares, and the change that installs it.
 pub fn load(file: &Path) -> Outcome<(ContractListing, Edit)> {
-    let text = read(file)?;
-    let contract = Contract::parse(&text).map_err(|mistakes| refusal(file, &mistakes))?;
-    Ok((contract.listing(), Edit::SetContract { text }))
+    let contract = parse(file)?;
+    Ok((contract.listing(), Edit::SetContract { text: contract.text }))
+}
+
+fn parse(file: &Path) -> Outcome<Contract> {
+    Contract::parse(&read(file)?).map_err(|mistakes| refusal(file, &mistakes))
 }
 
 async fn add(file: &Path) -> Outcome {
-    let (ContractListing { name, credentials, .. }, edit) = load(file)?;
-    let inventory = revise_vault(Some(edit)).await?;
+    let contract = parse(file)?;
+    // The gateway would refuse its calls.
+    if let Some(why) = Files::find(&Home::locate()?).found().and_then(|list| list.objection_to(&contract)) {
+        return Err(Failure::refused(why));
+    }
+    let ContractListing { name, credentials, .. } = contract.listing();
+    let inventory = revise_vault(Some(Edit::SetContract { text: contract.text })).await?;
     for credential in credentials {
         if inventory.credentials.iter().all(|stored| stored.name != credential) {
             eprintln!("A credential that it uses is missing; run `countersign credential add {credential}`.");
@@ -87,8 +139,10 @@ async fn add(file: &Path) -> Outcome {
 
 fn check(file: &Path, format: Format) -> Outcome {
     match Contract::parse(&read(file)?).map(|contract| contract.listing()) {
-        Ok(contract) => format
-            .show(&json!({ "ok": true, "contract": contract, "mistakes": [] }), || show_fields(&contract)),
+        Ok(contract) => format.show(&json!({ "ok": true, "contract": contract, "mistakes": [] }), || {
+            output::line(format!("{} has no mistakes: {}", contract.name, contract.operation))?;
+            show_fields(&contract)
+        }),
         Err(mistakes) => {
             format.show(&json!({ "ok": false, "mistakes": mistakes }), || Ok(()))?;
             Err(refusal(file, &mistakes))
@@ -97,8 +151,7 @@ fn check(file: &Path, format: Format) -> Outcome {
 }
 
 /// Where each field goes, for the author to compare with what they meant.
-fn show_fields(contract: &ContractListing) -> Outcome {
-    output::line(format!("{} has no mistakes: {}", contract.name, contract.operation))?;
+pub fn show_fields(contract: &ContractListing) -> Outcome {
     let digest = contract.target.iter().map(|name| format!("the digest of {name}"));
     let kept: Vec<_> = digest.chain(contract.recorded.iter().cloned()).collect();
     for (label, names) in [

@@ -5,6 +5,7 @@ use countersign_gateway::{Daemon, Settings, control, keyring};
 use countersign_ipc::{
     client,
     home::{Home, SYSTEM_SOCKET_FOLDER},
+    restrictions::Files,
     status::{GatewayStatus, HostStatus},
 };
 use countersign_record::{
@@ -81,6 +82,11 @@ pub async fn join() -> Outcome {
 #[derive(Serialize)]
 struct Status<'a> {
     running: bool,
+    /// Of the saved list, by which hooks go even while the gateway is down.
+    rules_version: Option<u32>,
+    rules: usize,
+    host_labels: &'a [String],
+    published_contracts: Vec<&'a str>,
     #[serde(flatten)]
     host: HostStatus,
     #[serde(flatten)]
@@ -90,7 +96,16 @@ struct Status<'a> {
 pub async fn status(format: Format) -> Outcome {
     let home = Home::locate()?;
     let gateway = client::status(&home).await;
+    let list = Files::find(&home).found();
     let status = Status {
+        rules_version: list.as_ref().and_then(|list| list.rules_version()),
+        rules: list.as_ref().map_or(0, |list| list.rules().len()),
+        host_labels: list.as_ref().map(|list| list.host_labels()).unwrap_or_default(),
+        published_contracts: list
+            .iter()
+            .flat_map(|list| list.contracts())
+            .map(|offer| offer.name.as_str())
+            .collect(),
         running: gateway.is_ok(),
         host: control::host(&home).await?,
         gateway: gateway.as_ref().ok(),
@@ -107,6 +122,21 @@ fn describe(status: &Status) -> Outcome {
         "Journal",
         &format!("{}, {} not yet shipped", counted(backlog.records, "record"), grouped(backlog.unshipped)),
     )?;
+    if !status.host_labels.is_empty() {
+        row("Labels", &status.host_labels.join(", "))?;
+    }
+    if let Some(version) = status.rules_version {
+        row("Rules", &format!("version {version}, with {}", counted(status.rules as u64, "rule")))?;
+    }
+    if !status.published_contracts.is_empty() {
+        row(
+            "Published",
+            &format!(
+                "{}; `countersign contract accept` installs any that are new",
+                status.published_contracts.join(", ")
+            ),
+        )?;
+    }
     let Some(gateway) = status.gateway else { return row("Gateway", "not running") };
     let account = if gateway.own_account { "its own" } else { "your" };
     row(
@@ -130,11 +160,18 @@ fn describe(status: &Status) -> Outcome {
             "Blocks",
             "their list is missing or damaged, so every call is refused until the server sends it",
         )?,
-        (_, true) => row("Blocks", "the security team has blocked this host, so every call is refused")?,
+        (_, true) => row(
+            "Blocks",
+            "the security team has blocked this host or your account, so every call is refused",
+        )?,
         (blocks, false) => {
             row("Blocks", &format!("{blocks} in force, on sessions, programs or credentials"))?
         }
     }
+    gateway
+        .stopped
+        .iter()
+        .try_for_each(|call| row("Stopped", &format!("{} at {}: {}", call.action, call.at, call.message)))?;
     gateway.captures.iter().try_for_each(|capture| row("Capture", &super::capture::summary(capture)))?;
     let link = &gateway.link;
     row("Server", &format!("{server}, {}", if link.connected { "connected" } else { "not connected" }))?;

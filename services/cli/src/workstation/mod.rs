@@ -1,5 +1,6 @@
 //! The commands that act on this workstation.
 
+mod accept;
 mod approvals;
 mod capture;
 mod contract;
@@ -65,7 +66,7 @@ pub enum Command {
     /// Keep secrets in the vault, each bound to one destination
     #[command(subcommand, after_help = "Example:\n  countersign credential list")]
     Credential(credential::Command),
-    /// Check and install the actions that agents may ask for
+    /// Check, install and publish the actions that agents may ask for
     #[command(subcommand, after_help = "Example:\n  countersign contract add start_deployment.toml")]
     Contract(contract::Command),
     /// Keep one contract's requests and answers for a while, to find a fault
@@ -217,7 +218,7 @@ pub fn classify(error: Error) -> Failure {
 }
 
 /// Shows `text` on stderr if the work takes long.
-async fn with_progress<T>(text: &str, work: impl Future<Output = T>) -> T {
+pub async fn with_progress<T>(text: &str, work: impl Future<Output = T>) -> T {
     let mut progress = Progress::start();
     let mut work = std::pin::pin!(work);
     loop {

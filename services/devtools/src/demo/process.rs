@@ -33,9 +33,13 @@ pub fn countersign(arguments: &[&str]) -> Result<Command> {
 }
 
 pub async fn succeed(command: &mut Command) -> Result<()> {
+    printed_by(command).await.map(drop)
+}
+
+pub async fn printed_by(command: &mut Command) -> Result<String> {
     let output = command.output().await?;
     ensure!(output.status.success(), complaint(&output));
-    Ok(())
+    Ok(String::from_utf8(output.stdout)?)
 }
 
 fn complaint(output: &Output) -> String {

@@ -70,6 +70,10 @@ impl Failure {
         Failure::coded(error.or(step.declared_error(outcome)).unwrap_or(outcome.category().word()), message)
     }
 
+    pub(super) fn message(&self) -> &str {
+        &self.message
+    }
+
     pub(super) fn with_wait(mut self, wait: Option<Duration>) -> Failure {
         self.retry_after_seconds = wait.map(|wait| wait.as_millis().div_ceil(1000) as u64);
         self.message.extend(

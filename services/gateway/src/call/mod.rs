@@ -11,13 +11,16 @@ mod observed;
 mod orders;
 mod pace;
 mod recent;
+mod reported;
 mod runner;
+mod stopped;
 mod trace;
 
 use std::sync::Arc;
 
 use attempt::Answer;
 use countersign_contract::{Contract, LEFT_OUT, OutputFilter, Reference, Step};
+use countersign_ipc::restrictions::{Demand, Judgement};
 use countersign_record::{
     Id,
     schema::{
@@ -36,7 +39,9 @@ pub(crate) use failure::Failure;
 pub(crate) use observed::ObservedCall;
 pub(crate) use pace::RefusalPace;
 pub(crate) use recent::RecentCalls;
+pub(crate) use reported::{Asked, ask_about_reported};
 pub(crate) use runner::Runner;
+pub(crate) use stopped::StoppedCalls;
 
 /// A call as the agent made it.
 pub(crate) struct Invocation {
@@ -58,6 +63,10 @@ struct Call<'a> {
     id: Id,
     action: Action,
     authority: Authority,
+    /// What the rules last said of it.
+    judgement: Judgement,
+    /// The demand of a rule that a person has met.
+    met: Option<Demand>,
     /// Some attempt may have taken effect.
     is_in_doubt: bool,
     trace: Trace,
@@ -70,20 +79,7 @@ pub(crate) async fn perform(
     invocation: &Invocation,
 ) -> Result<Value, Failure> {
     runner.recent.of(&session.account).note(&invocation.tool, &runner.clock);
-    let id = Id::random();
-    let authority =
-        Authority { mode: Mode::None.into(), decision: Decision::NotAsked.into(), ..Authority::default() };
-    let trace = Trace::of_call(invocation.traceparent.as_deref());
-    let mut call = Call {
-        runner,
-        session,
-        invocation,
-        id,
-        action: unknown_tool(id),
-        authority,
-        is_in_doubt: false,
-        trace,
-    };
+    let mut call = Call::new(runner, session, invocation, unknown_tool(Id::default()));
     let result = match call.run().await {
         Ok(result) => result,
         Err(refusal) => Err(call.refuse(refusal).await),
@@ -91,12 +87,37 @@ pub(crate) async fn perform(
     result.map_err(|failure| failure.doubted_if(call.is_in_doubt))
 }
 
-impl Call<'_> {
+impl<'a> Call<'a> {
+    fn new(
+        runner: &'a Runner,
+        session: &'a Arc<Session>,
+        invocation: &'a Invocation,
+        action: Action,
+    ) -> Call<'a> {
+        let id = Id::random();
+        Call {
+            runner,
+            session,
+            invocation,
+            id,
+            action: Action { call_id: id.to_vec(), ..action },
+            authority: Authority {
+                mode: Mode::None.into(),
+                decision: Decision::NotAsked.into(),
+                ..Authority::default()
+            },
+            judgement: Judgement::default(),
+            met: None,
+            is_in_doubt: false,
+            trace: Trace::of_call(invocation.traceparent.as_deref()),
+        }
+    }
     /// The outer error is a refusal that is yet to be recorded.
     async fn run(&mut self) -> Result<Result<Value, Failure>, Refusal> {
         let contract = self.contract()?;
         self.describe(&contract);
         let credential = self.aim(&contract.step);
+        self.check_publication(&contract)?;
         let mut admitted = self.admit(&contract)?;
         credential?;
         for lookup in &contract.lookups {
@@ -183,6 +204,7 @@ impl Call<'_> {
             return Err(Refusal::cancelled());
         }
         self.confirm_authority()?;
+        self.check_publication(contract)?;
         let credential = self.credential(step)?;
         let approved = &self.action;
         let is_same_destination = approved.destination() == credential.host()
@@ -215,7 +237,7 @@ impl Call<'_> {
         let finished = ActionFinished {
             started_at_ms: None,
             actor: Some(self.session.actor()),
-            authority: Some(self.authority.clone()),
+            authority: Some(self.recorded_authority()),
             action: Some(self.action.clone()),
             result: Some(outcome),
             started_sequence,

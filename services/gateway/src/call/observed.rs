@@ -3,12 +3,9 @@
 use std::{sync::Arc, time::Duration};
 
 use countersign_ipc::wrap::WrapRequest;
-use countersign_record::{
-    Id,
-    schema::{Action, Authority, Category, Cause, Decision, Mode, Outcome},
-};
+use countersign_record::schema::{Action, Category, Cause, Mode, Outcome};
 
-use super::{Call, Failure, Invocation, Refusal, Runner, Trace};
+use super::{Call, Failure, Invocation, Refusal, Runner, authorize::Approver};
 use crate::{account::SecretUnavailable, session::Session, vault::Covered};
 
 /// A step that fails has recorded the refusal.
@@ -29,19 +26,15 @@ impl<'a> ObservedCall<'a> {
         action: Action,
     ) -> ObservedCall<'a> {
         runner.recent.of(&session.account).note(&action.name, &runner.clock);
-        let id = Id::random();
-        let action = Action { call_id: id.to_vec(), ..action };
-        let authority = Authority {
-            mode: Mode::None.into(),
-            decision: Decision::NotAsked.into(),
-            ..Authority::default()
-        };
-        let trace = Trace::of_call(invocation.traceparent.as_deref());
-        let call = Call { runner, session, invocation, id, action, authority, is_in_doubt: false, trace };
+        let call = Call::new(runner, session, invocation, action);
         ObservedCall { call, terms, started_sequence: None, began: Duration::ZERO }
     }
 
-    pub(crate) async fn authorize(&mut self, approval: Option<(Mode, Covered)>) -> Result<(), Failure> {
+    /// `approval` is absent if nobody need be asked, and lacks a mode if only a rule asks.
+    pub(crate) async fn authorize(
+        &mut self,
+        approval: Option<(Option<Mode>, Covered)>,
+    ) -> Result<(), Failure> {
         match self.ask(approval).await {
             Ok(()) => Ok(()),
             Err(refusal) => Err(self.call.refuse(refusal).await),
@@ -69,19 +62,14 @@ impl<'a> ObservedCall<'a> {
         self.call.finish(Outcome { duration_ms, ..outcome }, self.started_sequence).await;
     }
 
-    async fn ask(&mut self, approval: Option<(Mode, Covered)>) -> Result<(), Refusal> {
-        let Call { runner, session, invocation, .. } = self.call;
+    async fn ask(&mut self, approval: Option<(Option<Mode>, Covered)>) -> Result<(), Refusal> {
+        let invocation = self.call.invocation;
         let values =
             invocation.arguments.as_ref().map_err(|why| Refusal::new(Category::InvalidRequest, why))?;
+        self.call.judge([])?;
         self.check()?;
         let Some((mode, covers)) = approval else { return Ok(()) };
-        let actor = session.actor();
-        let stop = tokio::select! {
-            biased;
-            stop = runner.orders.blocks.until_stopped(&actor, &self.terms.credentials) => stop,
-            answer = self.call.ask_user(mode, covers, values) => return answer,
-        };
-        Err(self.call.blocked(stop))
+        self.call.ask(mode.map_or(Approver::Nobody, Approver::User), covers, values).await
     }
 
     /// Passed twice: while a call waits, its agent may go, or a block come, or the vault be locked.
@@ -91,7 +79,7 @@ impl<'a> ObservedCall<'a> {
             return Err(Refusal::cancelled());
         }
         if let Some(stop) = runner.orders.blocks.stop_for(&session.actor(), &self.terms.credentials) {
-            return Err(self.call.blocked(stop));
+            return Err(self.call.stopped(stop));
         }
         session.account.server_secrets(self.terms).map(drop).map_err(|unavailable| match unavailable {
             SecretUnavailable::Locked => Refusal::locked(),

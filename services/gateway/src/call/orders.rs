@@ -1,22 +1,56 @@
-//! Holds a call to what is decided on the server: blocks, and a second person's verdict.
+//! Holds a call to what is decided on the server: blocks, rules, published contracts, and a second person's verdict.
 
-use countersign_contract::Values;
-use countersign_record::schema::{Decision, Scope};
+use countersign_contract::{Contract, Values};
+use countersign_ipc::restrictions::{Demand, Judgement, Stop};
+use countersign_record::schema::{Action, Assurance, Authority, Cause, Decision, Scope};
 use serde_json::json;
 
 use super::{Call, Refusal, authorize::denied};
-use crate::orders::{Question, Stop};
+use crate::orders::Question;
 
 impl Call<'_> {
-    pub(super) fn check_blocks(&mut self) -> Result<(), Refusal> {
-        let stop =
-            self.runner.orders.blocks.stop_for(&self.session.actor(), self.action.credential.as_slice());
-        stop.map_or(Ok(()), |stop| Err(self.blocked(stop)))
+    /// Judges the requests that the call will make, and notes the strictest judgement.
+    pub(super) fn judge<'r>(&mut self, others: impl IntoIterator<Item = &'r Action>) -> Result<(), Refusal> {
+        let judge = |action: &Action| self.runner.orders.blocks.judge(&self.session.actor(), action);
+        let stricter = |one: Judgement, other: Judgement| if other.demand > one.demand { other } else { one };
+        self.judgement = others.into_iter().map(judge).fold(judge(&self.action), stricter);
+        match self.judgement.demand.clone() {
+            Some(Demand::Stop(stop)) => Err(self.stopped(stop)),
+            _ => Ok(()),
+        }
+    }
+
+    /// A block or a rule may have come since the call was authorized.
+    pub(super) fn judge_again(&mut self) -> Result<(), Refusal> {
+        self.judge([])?;
+        match (&self.judgement.demand, &self.met) {
+            (None, _) | (Some(Demand::Ask(_)), Some(_)) | (_, Some(Demand::SecondPerson(_))) => Ok(()),
+            (Some(demand), _) => {
+                self.authority.set_decision(Decision::Revoked);
+                Err(denied(&format!("{demand} That rule came while the call waited; call again.")))
+            }
+        }
+    }
+
+    pub(super) fn check_publication(&self, contract: &Contract) -> Result<(), Refusal> {
+        let objection = self.runner.orders.blocks.current().and_then(|list| list.objection_to(contract));
+        let refusal = |why| {
+            denied(&format!("This tool cannot be used: {why}. Tell the user.")).because(Cause::NotAsPublished)
+        };
+        objection.map(refusal).map_or(Ok(()), Err)
+    }
+
+    pub(super) fn recorded_authority(&self) -> Authority {
+        Authority {
+            rules_version: self.judgement.rules_version,
+            rules: self.judgement.rules.clone(),
+            ..self.authority.clone()
+        }
     }
 
     pub(super) async fn ask_second_person(&mut self, scope: Scope, values: &Values) -> Result<(), Refusal> {
         let Call { runner, session, invocation, .. } = *self;
-        let deadline = runner.clock.deadline(runner.approval_wait);
+        let deadline = runner.clock.deadline(self.approval_wait());
         let question = Question {
             actor: session.actor(),
             session_ended: &session.ended,
@@ -53,9 +87,17 @@ impl Call<'_> {
         }
     }
 
-    pub(super) fn blocked(&mut self, stop: Stop) -> Refusal {
-        self.authority.set_decision(Decision::Blocked);
+    pub(super) fn stopped(&mut self, stop: Stop) -> Refusal {
+        let (refusal, is_rule) = (denied(&stop.to_string()), matches!(stop, Stop::Rule(_)));
+        self.authority.set_decision(if is_rule { Decision::Denied } else { Decision::Blocked });
         self.authority.approver = None;
-        denied(&stop.to_string())
+        if self.action.assurance() != Assurance::Reported {
+            self.runner.stopped.of(&self.session.account).note(
+                self.runner.clock.now(),
+                &self.action.name,
+                &Demand::Stop(stop),
+            );
+        }
+        if is_rule { refusal.because(Cause::Rule) } else { refusal }
     }
 }

@@ -1,11 +1,11 @@
 //! What all calls share.
 
-use std::{sync::Arc, time::Duration};
+use std::time::Duration;
 
 use countersign_clock::Clock;
 use countersign_proof::DigestKey;
 
-use super::{RecentCalls, RefusalPace};
+use super::{RecentCalls, RefusalPace, StoppedCalls};
 use crate::{
     account::PerAccount, capture::Captures, channel::HttpChannel, journal::Recorder, link::LinkWatch,
     orders::Orders,
@@ -25,7 +25,8 @@ pub(crate) struct Runner {
     /// In a CI job, how long a write waits for the server to acknowledge its start.
     pub server_wait: Option<Duration>,
     pub refusals: PerAccount<RefusalPace>,
-    pub recent: Arc<PerAccount<RecentCalls>>,
+    pub recent: PerAccount<RecentCalls>,
+    pub stopped: PerAccount<StoppedCalls>,
 }
 
 impl Runner {

@@ -16,6 +16,7 @@ use countersign_agents::{Client, hook::carry_over_counts};
 use countersign_clock::Clock;
 use countersign_ipc::{
     home::{Enrollment, Home},
+    restrictions::Files,
     spool::Spool,
     vault::Passphrase,
 };
@@ -133,6 +134,9 @@ impl Daemon {
         }
         let captures = Captures::load(&home, journal.clone(), clock.clone()).await;
         let shipper = Shipper::spawn(home.clone(), enrollment.clone(), journal.clone(), clock.clone());
+        if own_account {
+            shipper.orders().blocks.share(Files::shared(&spool));
+        }
         let recorder = Recorder::new(journal);
         let sessions = Arc::new(Sessions::new(&enrollment.host_name, recorder.clone(), clock.clone()));
         let runner = Arc::new(Runner {
@@ -146,17 +150,15 @@ impl Daemon {
             approval_wait,
             server_wait,
             refusals: Default::default(),
-            recent: Arc::default(),
+            recent: Default::default(),
+            stopped: Default::default(),
         });
         let hooks = Hooks::new(hooks::Parts {
             spool,
             look_again: Default::default(),
             open_calls: hooks::OpenCallFiles::open(&home, clock.now()),
             sessions: sessions.clone(),
-            recent: runner.recent.clone(),
-            digest_key: enrollment.digest_key.clone(),
-            recorder: recorder.clone(),
-            clock: clock.clone(),
+            runner: runner.clone(),
         });
         let gateway = Gateway {
             home,

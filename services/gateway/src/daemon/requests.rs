@@ -95,7 +95,7 @@ async fn answer(gateway: &Arc<Gateway>, peer: Peer, request: Request) -> Result<
             return account.unlock(passphrase).await.map(|()| Upgrade::Approver(account));
         }
         Request::Host => json!(control::read_host(&gateway.home)?),
-        Request::Status => json!(status(gateway, account.ok()).await?),
+        Request::Status => json!(status(gateway, gateway.accounts.for_recording(peer.uid).await.ok()).await?),
         Request::Examine => json!(crate::checkup::examine(&gateway.home, &gateway.clock).await?),
         Request::Join { passphrase } => json!(gateway.accounts.join(peer.uid, passphrase).await?),
         Request::Programs => {
@@ -123,7 +123,15 @@ async fn answer(gateway: &Arc<Gateway>, peer: Peer, request: Request) -> Result<
         Request::Vouch { token } => json!(vouch(gateway, peer, token)),
         Request::Hook(message) => {
             let account = gateway.accounts.for_recording(peer.uid).await?;
-            json!(gateway.hooks.take_report(&account, identify(gateway, peer).ok(), *message).await?)
+            json!(gateway.hooks.take_report(&account, identify(gateway, peer).ok(), *message, None).await?)
+        }
+        Request::Judge(message) => {
+            let account = gateway.accounts.for_recording(peer.uid).await?;
+            json!(gateway.hooks.judge(&account, || identify(gateway, peer), &message).await?)
+        }
+        Request::Ask { message, values } => {
+            let account = gateway.accounts.for_recording(peer.uid).await?;
+            json!(gateway.hooks.ask(&account, identify(gateway, peer)?, *message, values).await?)
         }
         Request::Lock => json!(account?.lock().await?),
         Request::ReleaseKey { passphrase } => json!(account?.release_key(passphrase).await?),
@@ -181,11 +189,16 @@ async fn status(gateway: &Gateway, account: Option<Arc<Account>>) -> Result<Gate
         }
         None => (Vec::new(), Vec::new()),
     };
-    let (blocks, blocked) = gateway.runner.orders.blocks.summary();
+    let (blocks, blocked) =
+        gateway.runner.orders.blocks.summary(account.as_ref().map_or("", |account| &account.name));
     Ok(GatewayStatus {
         pid: std::process::id(),
         own_account: gateway.accounts.is_system,
-        has_vault: account.is_some(),
+        has_vault: account.as_ref().is_some_and(|account| account.has_vault()),
+        stopped: account
+            .as_ref()
+            .map(|account| gateway.runner.stopped.of(account).newest_first())
+            .unwrap_or_default(),
         locked: account.as_ref().is_none_or(|account| account.is_locked()),
         sessions: sessions.len(),
         blocks,

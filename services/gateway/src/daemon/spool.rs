@@ -16,6 +16,8 @@ pub(super) async fn watch(gateway: Arc<Gateway>) {
     look_again.notify_one();
     loop {
         drop(hand_over(&gateway).await);
+        // An agent may have changed the files that hooks go by while the gateway is down.
+        gateway.runner.orders.blocks.save().await.ok();
         tokio::select! {
             () = look_again.notified() => gateway.clock.sleep(SOON).await,
             () = gateway.clock.sleep(AT_THE_LATEST) => {}

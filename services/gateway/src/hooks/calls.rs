@@ -7,12 +7,13 @@ use countersign_proof::Keyed;
 use countersign_record::{
     Id, Time,
     grammar::NAME,
-    schema::{Action, ActionFinished, ActionStarted, Actor, Change, Lifecycle, event::Kind},
+    schema::{Action, ActionFinished, ActionStarted, Actor, Change, Lifecycle, Outcome, event::Kind},
 };
 
 use super::{Parts, record};
 use crate::{
     account::Account,
+    call::Asked,
     journal::{JournalError, ReportNote, lifecycle},
 };
 
@@ -31,6 +32,8 @@ pub(super) struct Calls {
     open: VecDeque<Open>,
     /// The id and the time of the latest finishes' reports.
     finished: VecDeque<(Id, Time)>,
+    /// The keys of the latest calls that a hook stopped. Some clients go on to report those as failed.
+    stopped: VecDeque<Keyed>,
 }
 
 /// A report, with what the gateway has found out about it.
@@ -39,6 +42,7 @@ pub(super) struct Heard<'a> {
     /// From [`Calls::delivery_id`].
     pub id: Keyed,
     pub is_delayed: bool,
+    pub asked: Option<&'a Asked>,
 }
 
 #[derive(Clone)]
@@ -61,7 +65,7 @@ impl Open {
 
 impl Calls {
     pub(super) fn new(parts: Arc<Parts>, account: Arc<Account>) -> Calls {
-        Calls { parts, account, open: VecDeque::new(), finished: VecDeque::new() }
+        Calls { parts, account, open: VecDeque::new(), finished: VecDeque::new(), stopped: VecDeque::new() }
     }
 
     /// The same for the copy on the socket and the one in the spool.
@@ -72,7 +76,7 @@ impl Calls {
     /// If this fails, the report may be taken again.
     pub(super) async fn take(&mut self, heard: Heard<'_>, process: Actor) -> Result<(), JournalError> {
         let conversation =
-            heard.report.conversation.map(|key| self.parts.digest_key.conversation(key).to_vec());
+            heard.report.conversation.map(|key| self.parts.runner.digest_key.conversation(key).to_vec());
         let actor = Actor { client: Some(NAME.fit(&heard.report.client)), conversation, ..process };
         for (key, result) in heard.report.late_results.iter().take(MAX_OPEN) {
             self.finish_late(&heard, *key, *result).await?;
@@ -117,7 +121,7 @@ impl Calls {
         since: Option<Time>,
         until: Time,
     ) -> Result<(), JournalError> {
-        let until = until.min(self.parts.clock.now());
+        let until = until.min(self.parts.runner.clock.now());
         let event = Lifecycle {
             local_account: Some(self.account.name.clone()),
             subject: Some(NAME.fit(client)),
@@ -126,6 +130,7 @@ impl Calls {
             ..lifecycle(Change::ReportsMissed)
         };
         self.parts
+            .runner
             .recorder
             .journal
             .record_report(plain(id), Kind::Lifecycle(event), Some(until))
@@ -134,9 +139,12 @@ impl Calls {
     }
 
     async fn start(&mut self, heard: &Heard<'_>, call: &Call, actor: Actor) -> Result<(), JournalError> {
-        let journal = self.parts.recorder.journal.clone();
+        let journal = self.parts.runner.recorder.journal.clone();
         if self.open.iter().filter_map(|open| open.reported).any(|earlier| repeats(heard.report, earlier)) {
             return journal.note_report(plain(heard.id)).await;
+        }
+        if let Some(refusal) = record::refusal(call, heard.asked) {
+            return self.record_stopped(heard, call, actor, refusal).await;
         }
         if self.open.len() >= MAX_OPEN {
             self.give_up_one(0, self.occurred(heard)).await?;
@@ -164,7 +172,7 @@ impl Calls {
         result: CallResult,
         actor: Actor,
     ) -> Result<(), JournalError> {
-        let journal = self.parts.recorder.journal.clone();
+        let journal = self.parts.runner.recorder.journal.clone();
         let key = self.call_key(heard.report, call.key);
         // A call with no id goes with the latest start that is like it: an earlier one may have been denied.
         let place = self.open.iter().rposition(|open| open.key == key);
@@ -176,7 +184,9 @@ impl Calls {
                     let facts = self.parts.open_calls.read(start).unwrap_or(told.facts);
                     Open { sequence: Some(sequence), facts, ..told }
                 }
-                None if self.finished.iter().any(|earlier| repeats(heard.report, *earlier)) => {
+                None if self.finished.iter().any(|earlier| repeats(heard.report, *earlier))
+                    || result.ending == Ending::Denied && self.stopped.contains(&key) =>
+                {
                     return journal.note_report(plain(heard.id)).await;
                 }
                 None => self.describe(heard, call, actor, heard.id),
@@ -192,11 +202,36 @@ impl Calls {
             journal.note_report(plain(heard.id)).await?;
         } else {
             let measured = began.map(|began| heard.report.at.since(began)).unwrap_or_default();
-            self.record_finish(heard.id, open, result, measured, self.occurred(heard)).await?;
+            self.record_finish(heard.id, open, record::outcome(result, measured), self.occurred(heard))
+                .await?;
         }
         place.and_then(|place| self.open.remove(place));
         self.finished.push_front((heard.report.id, heard.report.at));
         self.finished.truncate(MAX_REMEMBERED);
+        Ok(())
+    }
+
+    /// A call that never ran has a finish and no start.
+    async fn record_stopped(
+        &mut self,
+        heard: &Heard<'_>,
+        call: &Call,
+        actor: Actor,
+        refusal: Outcome,
+    ) -> Result<(), JournalError> {
+        if self.finished.iter().any(|earlier| repeats(heard.report, *earlier)) && heard.asked.is_none() {
+            return self.parts.runner.recorder.journal.note_report(plain(heard.id)).await;
+        }
+        let open = self.describe(heard, call, actor, heard.id);
+        let key = open.key;
+        self.record_finish(heard.id, open, refusal, self.occurred(heard)).await?;
+        if let Some(demand) = &call.judgement.demand {
+            self.parts.runner.stopped.of(&self.account).note(heard.report.at, &call.tool, demand);
+        }
+        self.finished.push_front((heard.report.id, heard.report.at));
+        self.finished.truncate(MAX_REMEMBERED);
+        self.stopped.push_front(key);
+        self.stopped.truncate(MAX_REMEMBERED);
         Ok(())
     }
 
@@ -212,7 +247,7 @@ impl Calls {
         let open = match place {
             Some(place) => self.open[place].clone(),
             None => {
-                let Some((start, sequence)) = self.parts.recorder.journal.open_call(key).await? else {
+                let Some((start, sequence)) = self.parts.runner.recorder.journal.open_call(key).await? else {
                     return Ok(());
                 };
                 let Some(facts) = self.parts.open_calls.read(start) else { return Ok(()) };
@@ -223,16 +258,26 @@ impl Calls {
         if !may_have_been_sent
             .is_some_and(|(_, began)| self.is_gateways_own(open.gateway_tool.as_deref(), began))
         {
-            self.record_finish(*Id::random().as_bytes(), open, result, Duration::ZERO, self.occurred(heard))
-                .await?;
+            self.record_finish(
+                *Id::random().as_bytes(),
+                open,
+                record::outcome(result, Duration::ZERO),
+                self.occurred(heard),
+            )
+            .await?;
         }
         place.and_then(|place| self.open.remove(place));
         Ok(())
     }
 
     async fn give_up_one(&mut self, place: usize, at: Option<Time>) -> Result<(), JournalError> {
-        self.record_finish(*Id::random().as_bytes(), self.open[place].clone(), UNTOLD, Duration::ZERO, at)
-            .await?;
+        self.record_finish(
+            *Id::random().as_bytes(),
+            self.open[place].clone(),
+            record::outcome(UNTOLD, Duration::ZERO),
+            at,
+        )
+        .await?;
         self.open.remove(place);
         Ok(())
     }
@@ -242,8 +287,7 @@ impl Calls {
         &self,
         id: Keyed,
         open: Open,
-        result: CallResult,
-        measured: Duration,
+        outcome: Outcome,
         at: Option<Time>,
     ) -> Result<(), JournalError> {
         let ActionStarted { actor, authority, action, .. } = open.facts;
@@ -251,19 +295,19 @@ impl Calls {
             actor,
             authority,
             action: action.map(|action| Action { delayed: action.delayed || at.is_some(), ..action }),
-            result: Some(record::outcome(result, measured)),
+            result: Some(outcome),
             started_sequence: open.sequence,
             started_at_ms: None,
         };
         let note = ReportNote { closes: Some(open.start), ..plain(id) };
-        self.parts.recorder.journal.record_report(note, Kind::ActionFinished(finished), at).await?;
+        self.parts.runner.recorder.journal.record_report(note, Kind::ActionFinished(finished), at).await?;
         self.parts.open_calls.delete(open.start);
         Ok(())
     }
 
     /// The call's id follows from its start's report, so that a finish after a restart has the same.
     fn describe(&self, heard: &Heard<'_>, call: &Call, actor: Actor, start: Keyed) -> Open {
-        let call_id = Id::from_bytes(self.keyed("call", &[&start]));
+        let call_id = heard.asked.map_or(Id::from_bytes(self.keyed("call", &[&start])), |asked| asked.call);
         Open {
             key: self.call_key(heard.report, call.key),
             start,
@@ -272,22 +316,22 @@ impl Calls {
             gateway_tool: call.gateway_tool.clone(),
             facts: ActionStarted {
                 actor: Some(Actor { subagent: call.is_subagent, ..actor }),
-                authority: Some(record::authority(call)),
-                action: Some(record::action(call, call_id, heard.is_delayed, &self.parts.digest_key)),
+                authority: Some(record::authority(call, heard.asked)),
+                action: Some(record::action(call, call_id, heard.is_delayed, &self.parts.runner.digest_key)),
                 checkpoint: None,
             },
         }
     }
 
     fn is_gateways_own(&self, tool: Option<&str>, began: Time) -> bool {
-        let clock = &self.parts.clock;
+        let clock = &self.parts.runner.clock;
         let since = clock.uptime().saturating_sub(clock.now().since(began));
-        tool.is_some_and(|tool| self.parts.recent.of(&self.account).claim(tool, since))
+        tool.is_some_and(|tool| self.parts.runner.recent.of(&self.account).claim(tool, since))
     }
 
     /// A report that has waited is dated by its hook.
     fn occurred(&self, heard: &Heard<'_>) -> Option<Time> {
-        heard.is_delayed.then(|| heard.report.at.min(self.parts.clock.now()))
+        heard.is_delayed.then(|| heard.report.at.min(self.parts.runner.clock.now()))
     }
 
     fn call_key(&self, report: &Report, key: Id) -> Keyed {
@@ -297,6 +341,7 @@ impl Calls {
     /// With the account in it, one user's report cannot pass for another's.
     pub(super) fn keyed(&self, purpose: &'static str, parts: &[&[u8]]) -> Keyed {
         self.parts
+            .runner
             .digest_key
             .digest(purpose, &[&self.account.uid.to_be_bytes()[..], &parts.concat()].concat())
     }

@@ -22,6 +22,7 @@ use super::{
 use crate::{
     account::Account,
     approval::actor_of,
+    call::Asked,
     session::{ClientInfo, Session},
 };
 
@@ -48,6 +49,8 @@ pub(super) struct Live {
     pub message: Message,
     /// Absent if the hook had gone before the kernel was asked.
     pub agent: Option<ProcessIdentity>,
+    /// Present if a person was asked about its call.
+    pub asked: Option<Asked>,
     pub answer: Answer,
 }
 
@@ -80,7 +83,7 @@ impl Intake {
 
     /// Whatever is not taken when the gateway stops is, or will be, in the spool.
     pub(super) async fn run(mut self, mut queue: mpsc::Receiver<Work>) {
-        let (stopping, mut batch) = (self.parts.recorder.stopping.clone(), Vec::new());
+        let (stopping, mut batch) = (self.parts.runner.recorder.stopping.clone(), Vec::new());
         let mut has_failed = false;
         while stopping.run_until_cancelled(queue.recv_many(&mut batch, MAX_BATCH)).await.is_some() {
             let (mut live, mut files, mut answers) = (Vec::new(), Vec::new(), Vec::new());
@@ -159,7 +162,7 @@ impl Intake {
             let Some(message) = waiting.clone() else {
                 for missed in reader.missed().map_err(unreadable)? {
                     let id = self.calls.keyed("missed", &[missed.id.as_bytes()]);
-                    if !self.parts.recorder.journal.has_report(id).await? {
+                    if !self.parts.runner.recorder.journal.has_report(id).await? {
                         self.calls
                             .record_missed(id, &missed.client, missed.count, missed.since, missed.until)
                             .await?;
@@ -178,7 +181,7 @@ impl Intake {
             };
             match live.iter().position(is_copy) {
                 Some(place) => self.take_live(live, place).await?,
-                None => self.take(&message, None).await?,
+                None => self.take(&message, None, None).await?,
             }
             self.reading.iter_mut().for_each(|(_, waiting)| *waiting = None);
         }
@@ -186,7 +189,7 @@ impl Intake {
     }
 
     async fn take_live(&mut self, live: &mut Vec<Live>, place: usize) -> Result<(), Error> {
-        self.take(&live[place].message, live[place].agent.as_ref()).await?;
+        self.take(&live[place].message, live[place].agent.as_ref(), live[place].asked.as_ref()).await?;
         live.remove(place).answer.send(Ok(())).ok();
         Ok(())
     }
@@ -195,13 +198,14 @@ impl Intake {
         &mut self,
         Message { report, agent: claim }: &Message,
         agent: Option<&ProcessIdentity>,
+        asked: Option<&Asked>,
     ) -> Result<(), Error> {
         self.require_running()?;
         let id = self.calls.delivery_id(report);
-        if self.parts.recorder.journal.has_report(id).await? {
+        if self.parts.runner.recorder.journal.has_report(id).await? {
             return Ok(());
         }
-        if !self.limit.admit(self.parts.clock.uptime()) {
+        if !self.limit.admit(self.parts.runner.clock.uptime()) {
             return Err(Error::refused("this account has sent too many reports, and must wait"));
         }
         let is_own = |process: &ProcessIdentity| process::owner(process.pid()) == Some(self.account.uid);
@@ -215,11 +219,15 @@ impl Intake {
             (Some(session), _) => session.actor(),
             (None, Event::Missed(_)) => Actor::default(),
             (None, _) => {
-                self.claimed_actor(claim.as_ref(), &report.client, report.at.min(self.parts.clock.now()))
-                    .await?
+                self.claimed_actor(
+                    claim.as_ref(),
+                    &report.client,
+                    report.at.min(self.parts.runner.clock.now()),
+                )
+                .await?
             }
         };
-        Ok(self.calls.take(Heard { report, id, is_delayed }, actor).await?)
+        Ok(self.calls.take(Heard { report, id, is_delayed, asked }, actor).await?)
     }
 
     /// None if the process has gone.
@@ -263,14 +271,14 @@ impl Intake {
             self.end_claimed(oldest).await?;
         }
         let facts = self.parts.sessions.claimed_facts(&self.account, claim, client_info(client), at);
-        self.parts.recorder.journal.append_at(Kind::SessionStarted(facts.clone()), at).await?;
+        self.parts.runner.recorder.journal.append_at(Kind::SessionStarted(facts.clone()), at).await?;
         Ok(actor_of(&self.claimed.entry(key).or_insert((facts, at)).0))
     }
 
     async fn end_claimed(&mut self, key: ProcessKey) -> Result<(), Error> {
         if let Some((facts, last)) = self.claimed.get(&key).cloned() {
             self.calls.give_up(|actor| actor.session_id == facts.id, Some(last)).await?;
-            self.parts.recorder.journal.append_at(Kind::SessionEnded(facts), last).await?;
+            self.parts.runner.recorder.journal.append_at(Kind::SessionEnded(facts), last).await?;
             self.claimed.remove(&key);
         }
         Ok(())
@@ -278,7 +286,7 @@ impl Intake {
 
     /// A call that is open when the gateway stops gets its finish from the next one.
     fn require_running(&self) -> Result<(), Error> {
-        if self.parts.recorder.stopping.is_cancelled() {
+        if self.parts.runner.recorder.stopping.is_cancelled() {
             Err(Error::refused("the gateway is stopping"))
         } else {
             Ok(())
@@ -286,6 +294,6 @@ impl Intake {
     }
 }
 
-fn client_info(client: &str) -> ClientInfo {
+pub(super) fn client_info(client: &str) -> ClientInfo {
     ClientInfo { name: client.into(), version: String::new() }
 }

@@ -3,25 +3,23 @@
 
 mod calls;
 mod intake;
+mod judging;
 mod open_calls;
 mod record;
 
 use std::{collections::HashMap, path::PathBuf, sync::Arc};
 
-use countersign_clock::Clock;
 use countersign_identity::ProcessIdentity;
 use countersign_ipc::{hook::Message, spool::Spool};
 use countersign_platform::Error;
-use countersign_proof::DigestKey;
 use intake::{Intake, Live, Work};
 pub(crate) use open_calls::OpenCallFiles;
 use parking_lot::Mutex;
 use tokio::sync::{Notify, mpsc, oneshot};
 
 use crate::{
-    account::{Account, PerAccount},
-    call::RecentCalls,
-    journal::Recorder,
+    account::Account,
+    call::{Asked, Runner},
     session::Sessions,
 };
 
@@ -40,10 +38,7 @@ pub(crate) struct Parts {
     pub look_again: Notify,
     pub open_calls: OpenCallFiles,
     pub sessions: Arc<Sessions>,
-    pub recent: Arc<PerAccount<RecentCalls>>,
-    pub digest_key: DigestKey,
-    pub recorder: Recorder,
-    pub clock: Clock,
+    pub runner: Arc<Runner>,
 }
 
 impl Hooks {
@@ -57,10 +52,11 @@ impl Hooks {
         account: &Arc<Account>,
         agent: Option<ProcessIdentity>,
         message: Message,
+        asked: Option<Asked>,
     ) -> Result<(), Error> {
         self.parts.look_again.notify_one();
         let (answer, answered) = oneshot::channel();
-        self.queue(account).try_send(Work::Report(Box::new(Live { message, agent, answer }))).ok();
+        self.queue(account).try_send(Work::Report(Box::new(Live { message, agent, asked, answer }))).ok();
         answered.await.map_err(|_| busy())?
     }
 
@@ -79,7 +75,7 @@ impl Hooks {
         let start = || {
             let (queue, arrivals) = mpsc::channel(MAX_QUEUED);
             let intake = Intake::new(self.parts.clone(), account.clone(), queue.clone());
-            self.parts.recorder.tasks.spawn(intake.run(arrivals));
+            self.parts.runner.recorder.tasks.spawn(intake.run(arrivals));
             queue
         };
         self.queues.lock().entry(account.uid).or_insert_with(start).clone()

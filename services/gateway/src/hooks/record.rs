@@ -3,13 +3,19 @@
 use std::time::Duration;
 
 use countersign_classify::{self as classify, Step};
-use countersign_ipc::hook::{Call, CallResult, Ending};
+use countersign_ipc::{
+    hook::{Call, CallResult, Decided, Ending},
+    restrictions::{Demand, Judgement, Stop},
+};
 use countersign_proof::DigestKey;
 use countersign_record::{
     Id,
     grammar::{HOST_NAME, NAME, RESOURCE},
-    schema::{self, Action, Assurance, Authority, Category, Channel, Decision, Mode, Outcome},
+    limits,
+    schema::{self, Action, Assurance, Authority, Category, Cause, Channel, Decision, Mode, Outcome},
 };
+
+use crate::call::Asked;
 
 const MAX_NUMBER: u32 = i32::MAX.cast_unsigned();
 
@@ -63,12 +69,26 @@ fn within_grammar(told: &Step) -> Step {
     step
 }
 
-pub(super) fn authority(call: &Call) -> Authority {
-    Authority {
-        mode: Mode::None.into(),
-        decision: Decision::NotAsked.into(),
-        permission_mode: call.permission_mode.map(Into::into),
+/// The gateway vouches for what a person decided through it. The rest is the hook's word.
+pub(super) fn authority(call: &Call, asked: Option<&Asked>) -> Authority {
+    let Judgement { rules_version, rules, demand } = &call.judgement;
+    let (mode, decision) = match demand {
+        None => (Mode::None, Decision::NotAsked),
+        Some(Demand::Stop(Stop::Rule(_))) => (Mode::None, Decision::Denied),
+        Some(Demand::Stop(_)) => (Mode::None, Decision::Blocked),
+        Some(_) if call.is_left_to_client => (Mode::Call, Decision::LeftToClient),
+        Some(_) => (Mode::Call, Decision::Pending),
+    };
+    let told = || Authority {
+        mode: mode.into(),
+        decision: decision.into(),
+        rules_version: rules_version.filter(|version| *version <= MAX_NUMBER),
+        rules: rules.iter().filter(|name| NAME.accepts(name)).take(limits::MATCHED_RULES).cloned().collect(),
         ..Authority::default()
+    };
+    Authority {
+        permission_mode: call.permission_mode.map(Into::into),
+        ..asked.map_or_else(told, |asked| asked.authority.clone())
     }
 }
 
@@ -92,4 +112,20 @@ pub(super) fn outcome(result: CallResult, measured: Duration) -> Outcome {
         duration_ms: result.duration_ms.or(measured).unwrap_or(0).min(MAX_NUMBER),
         ..Outcome::default()
     }
+}
+
+/// The result of a call whose hook told the client not to run it.
+pub(super) fn refusal(call: &Call, asked: Option<&Asked>) -> Option<Outcome> {
+    let cause = match (asked, &call.judgement.demand) {
+        (Some(Asked { decided: Decided::Approved, .. }), _) | (None, None) => return None,
+        (Some(asked), _) => asked.cause,
+        (None, Some(Demand::Stop(stop))) => matches!(stop, Stop::Rule(_)).then_some(Cause::Rule),
+        (None, Some(_)) if call.is_left_to_client => return None,
+        (None, Some(_)) => Some(Cause::NoApprover),
+    };
+    Some(Outcome {
+        category: Category::AuthorizationDenied.into(),
+        cause: cause.map(Into::into),
+        ..Outcome::default()
+    })
 }

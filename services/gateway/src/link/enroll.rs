@@ -1,6 +1,7 @@
 use std::fs;
 
 use countersign_ipc::home::{Enrollment, Home};
+use countersign_ipc::restrictions::Recipient;
 use countersign_platform::files;
 use countersign_proof::{DigestKey, SigningKey, checkpoint::Log, random, seal::SealingKey};
 use countersign_record::{Id, grammar::LABEL};
@@ -84,7 +85,7 @@ async fn join(
 
     journal::create(home, &enrollment)?;
     files::write_private(&home.certificate_file(), &answer.certificate)?;
-    Blocks::create(home, &answer.blocks.unwrap_or_default())?;
+    Blocks::create(home, &answer.blocks.unwrap_or_default(), Recipient::of(&enrollment))?;
     home.save_enrollment(&enrollment)?;
     fs::remove_file(pending)?;
     Ok(enrollment)

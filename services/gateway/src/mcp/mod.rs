@@ -149,8 +149,12 @@ impl ServerHandler for Connection {
     ) -> Result<ListToolsResult, ErrorData> {
         self.session(context.client_info()).await.ok();
         self.listed.lock().await.mark_unchanged();
+        let (unlocked, published) = (self.account.unlocked(), self.runner.orders.blocks.current());
+        let is_usable = |contract: &&Arc<Contract>| {
+            published.as_ref().is_none_or(|list| list.objection_to(contract).is_none())
+        };
         Ok(ListToolsResult::with_all_items(
-            self.account.unlocked().contracts.values().map(|contract| tool(contract)).collect(),
+            unlocked.contracts.values().filter(is_usable).map(|contract| tool(contract)).collect(),
         ))
     }
 

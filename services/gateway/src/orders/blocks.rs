@@ -1,107 +1,95 @@
-//! The server's signed list of what this host must refuse.
+//! The server's signed list of this host's blocks, rules and published contracts.
 //!
 //! Enrolment leaves the first list. So a file that is missing or does not verify has been tampered with or
-//! damaged, and stops every call until the server sends the list again.
+//! damaged, and stops every call through the gateway until the server sends the list again.
 
-use std::{fs, io, path::PathBuf};
+use std::{io, sync::Arc};
 
-use countersign_ipc::home::Home;
-use countersign_platform::files;
-use countersign_record::{Id, schema::Actor};
-use countersign_wire::rpc::{self, BlockList, block::Subject};
+use countersign_ipc::{
+    home::Home,
+    restrictions::{Demand, Files, Judgement, Recipient, Restrictions, Stop},
+};
+use countersign_record::schema::{Action, Actor};
+use countersign_wire::rpc;
+use parking_lot::Mutex;
 use tokio::sync::watch;
-
-use super::Recipient;
-
-const SIGNATURE_BYTES: usize = 64;
 
 #[derive(Clone)]
 pub(crate) struct Blocks {
-    file: PathBuf,
+    /// The lock also makes writers take turns.
+    folders: Arc<Mutex<Vec<Files>>>,
     recipient: Recipient,
-    list: watch::Sender<Option<BlockList>>,
-}
-
-/// Why a call may not run.
-#[derive(Debug, PartialEq, thiserror::Error)]
-pub(crate) enum Stop {
-    #[error(
-        "The security team has blocked this {subject} (block {id}). Tell the user; do not try another way."
-    )]
-    Block { id: Id, subject: &'static str },
-    #[error(
-        "The gateway's list of blocks is missing or damaged, so nothing runs until it has reached the \
-         server. Ask the user to look at `countersign status`."
-    )]
-    ListIsLost,
+    list: watch::Sender<Option<Arc<Restrictions>>>,
 }
 
 impl Blocks {
     /// Keeps the list that came with the enrolment.
-    pub(crate) fn create(home: &Home, signed: &rpc::Signed) -> io::Result<()> {
-        files::write_private(&home.blocks_file(), &file_content(signed))
+    pub(crate) fn create(home: &Home, signed: &rpc::Signed, recipient: Recipient) -> io::Result<()> {
+        let list = Restrictions::open(signed.clone(), &recipient).ok_or(io::ErrorKind::InvalidData)?;
+        Files::in_state_folder(home).save(&list, &recipient)
     }
 
     pub(super) fn load(home: &Home, recipient: Recipient) -> Blocks {
-        let file = home.blocks_file();
-        let list = fs::read(&file).ok().and_then(|bytes| {
-            let (signature, body) = bytes.split_at_checked(SIGNATURE_BYTES)?;
-            recipient.open(&rpc::Signed { signature: signature.into(), body: body.into() })
-        });
+        let files = Files::in_state_folder(home);
+        let list = files.read_list(&recipient).map(Arc::new);
         if list.is_none() {
-            let file = file.display();
+            let folder = home.path().display();
             tracing::warn!(
-                "{file} is missing or damaged; every call is refused until the server sends it again"
+                "{folder}/blocks.signed is missing or damaged; every call is refused until the server sends it again"
             );
         }
-        Blocks { file, recipient, list: watch::Sender::new(list) }
+        Blocks { folders: Arc::new(Mutex::new(vec![files])), recipient, list: watch::Sender::new(list) }
+    }
+
+    /// From now on, the list is also kept where a system gateway's users can read it.
+    pub(crate) fn share(&self, files: Files) {
+        self.folders.lock().push(files);
+    }
+
+    /// None if the list is lost.
+    pub(crate) fn current(&self) -> Option<Arc<Restrictions>> {
+        self.list.borrow().clone()
     }
 
     /// Enforces a list at once, and gives the acknowledgement once it is on disk too.
     pub(crate) async fn adopt(&self, signed: rpc::Signed) -> Option<rpc::BlocksHeld> {
-        let version = |list: &BlockList| (list.generation, list.sequence);
-        let list = self.recipient.open::<BlockList>(&signed).filter(|list| {
-            let is_current = self.list.borrow().as_ref().is_none_or(|held| version(held) <= version(list));
-            is_current && list.blocks.iter().all(|block| block.subject.is_some())
-        });
-        let Some(list) = list else {
+        let is_no_older = |list: &Restrictions| self.current().is_none_or(|held| list.may_replace(&held));
+        let Some(list) = Restrictions::open(signed, &self.recipient).filter(is_no_older) else {
             tracing::warn!(
-                "the server's list of blocks is unsigned, outdated or of a later release, and is ignored"
+                "the server's list of blocks and rules is unsigned, outdated or of a later release, and is ignored"
             );
             return None;
         };
-        let held = rpc::BlocksHeld { sequence: list.sequence };
-        self.list.send_replace(Some(list));
-        let file = self.file.clone();
-        let content = file_content(&signed);
-        let keep = move || match fs::read(&file) {
-            Ok(old) if old == content => Ok(()),
-            _ => files::write_private(&file, &content),
-        };
-        let kept = tokio::task::spawn_blocking(keep).await.ok()?;
-        kept.inspect_err(|error| tracing::warn!("the blocks are enforced, but cannot be saved: {error}"))
+        let (_, sequence, _) = list.version();
+        self.list.send_replace(Some(Arc::new(list)));
+        let saved = self.save().await;
+        saved
+            .inspect_err(|error| {
+                tracing::warn!("the blocks and rules are enforced, but cannot be saved: {error}")
+            })
             .ok()?;
-        Some(held)
+        Some(rpc::BlocksHeld { sequence })
+    }
+
+    /// It also mends the files, if something has changed them.
+    pub(crate) async fn save(&self) -> io::Result<()> {
+        let blocks = self.clone();
+        let save = move || {
+            let folders = blocks.folders.lock();
+            blocks.current().map_or(Ok(()), |list| {
+                folders.iter().try_for_each(|files| files.save(&list, &blocks.recipient))
+            })
+        };
+        tokio::task::spawn_blocking(save).await?
+    }
+
+    pub(crate) fn judge(&self, actor: &Actor, action: &Action) -> Judgement {
+        let lost = || Judgement { demand: Some(Demand::Stop(Stop::ListIsLost)), ..Judgement::default() };
+        self.current().map_or_else(lost, |list| list.judge(actor, action))
     }
 
     pub(crate) fn stop_for(&self, actor: &Actor, credentials: &[String]) -> Option<Stop> {
-        let list = self.list.borrow();
-        let Some(list) = &*list else { return Some(Stop::ListIsLost) };
-        list.blocks.iter().find_map(|block| {
-            let (applies, subject) = match block.subject.as_ref()? {
-                Subject::Host(_) => (true, "workstation"),
-                Subject::Session(id) => (*id == actor.session_id, "session"),
-                Subject::ProgramDigest(digest) => (
-                    actor.executable_digest.iter().chain(&actor.script_digest).any(|own| own == digest),
-                    "program",
-                ),
-                Subject::Credential(name) => (
-                    credentials.iter().any(|credential| credential.eq_ignore_ascii_case(name)),
-                    "tool's credential",
-                ),
-            };
-            applies.then(|| Stop::Block { id: Id::from_slice(&block.id).unwrap_or_default(), subject })
-        })
+        self.current().map_or(Some(Stop::ListIsLost), |list| list.block_for(actor, credentials))
     }
 
     /// Returns once a block applies.
@@ -115,21 +103,20 @@ impl Blocks {
         }
     }
 
-    /// How many are in force here, and whether every call is stopped.
-    pub(crate) fn summary(&self) -> (usize, bool) {
-        let count = self.list.borrow().as_ref().map_or(0, |list| list.blocks.len());
-        (count, self.stop_for(&Actor::default(), &[]).is_some())
+    /// How many blocks are in force here, and whether every call of that account is stopped.
+    pub(crate) fn summary(&self, account: &str) -> (usize, bool) {
+        let actor = Actor { local_account: account.into(), ..Actor::default() };
+        (self.current().map_or(0, |list| list.block_count()), self.stop_for(&actor, &[]).is_some())
     }
-}
-
-fn file_content(signed: &rpc::Signed) -> Vec<u8> {
-    [&signed.signature[..], &signed.body].concat()
 }
 
 #[cfg(test)]
 mod tests {
     use countersign_proof::SigningKey;
-    use countersign_wire::Order;
+    use countersign_wire::{
+        Order,
+        rpc::{BlockList, block::Subject},
+    };
 
     use super::*;
     use crate::testing;
@@ -145,7 +132,11 @@ mod tests {
                 .iter()
                 .map(|subject| rpc::Block { id: vec![7; 16], subject: subject.clone() })
                 .collect();
-            BlockList { generation, sequence, blocks }.sign(recipient.tenant, recipient.host, key)
+            BlockList { generation, sequence, blocks, published: None }.sign(
+                recipient.tenant,
+                recipient.host,
+                key,
+            )
         };
         let (key, blocks) = (testing::log_key(), Blocks::load(&home, recipient));
         let held = blocks.adopt(list(1, 9, &[Some(Subject::Host(true))], &key)).await;
@@ -154,11 +145,14 @@ mod tests {
         let stranger = SigningKey::from_bytes(&[8; 32]);
         for refused in [list(1, 8, &[], &key), list(1, 10, &[], &stranger), list(1, 10, &[None], &key)] {
             assert_eq!(blocks.adopt(refused).await, None);
-            assert_eq!((blocks.summary(), Blocks::load(&home, recipient).summary()), ((1, true), (1, true)));
+            assert_eq!(
+                (blocks.summary(""), Blocks::load(&home, recipient).summary("")),
+                ((1, true), (1, true))
+            );
         }
         // A restore may have wound the service chain back.
         assert!(blocks.adopt(list(2, 3, &[], &key)).await.is_some());
-        assert_eq!(Blocks::load(&home, recipient).summary(), (0, false));
+        assert_eq!(Blocks::load(&home, recipient).summary(""), (0, false));
     }
 
     #[tokio::test]
@@ -170,11 +164,11 @@ mod tests {
         let blocks = Blocks::load(&home, recipient);
         folder.close().unwrap();
         let block = rpc::Block { id: vec![7; 16], subject: Some(Subject::Host(true)) };
-        let list = BlockList { generation: 1, sequence: 9, blocks: vec![block] };
+        let list = BlockList { generation: 1, sequence: 9, blocks: vec![block], published: None };
         assert_eq!(
             blocks.adopt(list.sign(recipient.tenant, recipient.host, &testing::log_key())).await,
             None
         );
-        assert_eq!(blocks.summary(), (1, true));
+        assert_eq!(blocks.summary(""), (1, true));
     }
 }

@@ -105,6 +105,7 @@ impl Grant {
             decision: Decision::Approved.into(),
             approver: Some(self.approver.clone()),
             permission_mode: None,
+            ..Authority::default()
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::{collections::HashSet, pin::pin, sync::Arc, task::Poll};
 
+use countersign_ipc::restrictions::Demand;
 use countersign_ipc::wrap::{Asking, Target, WrapRequest};
 use countersign_record::{
     Word,
@@ -39,7 +40,7 @@ struct Call {
     index: usize,
     session: Arc<Session>,
     action: Action,
-    approval: Option<(Mode, Covered)>,
+    approval: Option<(Option<Mode>, Covered)>,
     invocation: Invocation,
 }
 
@@ -134,7 +135,10 @@ impl Relay {
         tool: Option<&Tool>,
     ) -> (Call, Option<OpenCall>) {
         let action = self.action(message, tool);
-        let approval = self.approval(tool).map(|mode| (mode, self.covered(&action, tool)));
+        let demand = self.runner.orders.blocks.judge(&session.actor(), &action).demand;
+        let mode = self.approval(tool);
+        let is_asked = mode.is_some() || matches!(demand, Some(Demand::Ask(_) | Demand::SecondPerson(_)));
+        let approval = is_asked.then(|| (mode, self.covered(&action, tool)));
         let cancelled = CancellationToken::new();
         let place = match &message.id {
             _ if message.is_ambiguous => Err(AMBIGUOUS),

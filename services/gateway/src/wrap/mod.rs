@@ -105,6 +105,7 @@ async fn release_secrets(
         None => {
             let process = sessions.describe(agent).await?;
             Actor {
+                local_account: account.name.clone(),
                 executable_digest: process.executable.digest.map(Vec::from),
                 script_digest: process.script.and_then(|script| script.digest).map(Vec::from),
                 ..Actor::default()

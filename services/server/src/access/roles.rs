@@ -22,6 +22,10 @@ pub(crate) enum Permission {
     SeePeople,
     Administer,
     EnrollOwnHost,
+    /// Everyone's agents are held to them.
+    SeeRules,
+    /// Each of the two then needs its own permission.
+    PublishOrTryRules,
     /// Needs no role.
     SeeSelf,
 }
@@ -44,7 +48,8 @@ impl Permission {
             Permission::SeeHistory | Permission::SeePeople => &[Investigator, Compliance, Admin],
             Permission::ManageRetention => &[Compliance],
             Permission::Administer => &[Admin],
-            Permission::EnrollOwnHost | Permission::SeeSelf => &Role::ALL,
+            Permission::PublishOrTryRules => &[Analyst, Investigator, Admin],
+            Permission::EnrollOwnHost | Permission::SeeRules | Permission::SeeSelf => &Role::ALL,
         }
     }
 }

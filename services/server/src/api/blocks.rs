@@ -14,7 +14,7 @@ use crate::{
 
 pub(super) fn add(routes: &mut Routes) {
     let block = Permission::Block;
-    routes.add("POST /v1/blocks", block, "Stop one host, session, program or credential", place);
+    routes.add("POST /v1/blocks", block, "Stop one host, session, program, credential or person", place);
     routes.add("GET /v1/blocks", block, "Blocks, newest first", blocks);
     routes.add("GET /v1/blocks/{id}", block, "One block", find);
     routes.add("GET /v1/blocks/{id}/unacknowledged", block, "The hosts that it has not reached", lagging);

@@ -28,6 +28,7 @@ pub(super) fn add(routes: &mut Routes) {
     );
     routes.add("GET /v1/hosts", CheckIntegrity, "The fleet", hosts);
     routes.add("GET /v1/hosts/{id}", CheckIntegrity, "One host", host);
+    routes.add("POST /v1/hosts/{id}/labels", Administer, "Replace a host's labels", label);
     routes.add("POST /v1/hosts/{id}/revoke", Administer, "End a host's shipping for good", revoke);
 }
 
@@ -84,5 +85,14 @@ fn revoke(request: &mut Request) -> Handled<Json<Host>> {
     let (id, reason) = (request.id("host")?, request.body.text("reason", "Why; it is recorded", REASON)?);
     then(async move |tenant, caller| {
         fleet::revoke(&tenant, &caller.person, reason.as_deref(), id).await.map(Json)
+    })
+}
+
+fn label(request: &mut Request) -> Handled<Json<Host>> {
+    let (id, labels) =
+        (request.id("host")?, terms::labels(&mut request.body, "labels", "All that it is to have")?);
+    let reason = request.body.text("reason", "Why; it is recorded", REASON)?;
+    then(async move |tenant, caller| {
+        fleet::label_host(&tenant, &caller.person, reason.as_deref(), id, labels).await.map(Json)
     })
 }

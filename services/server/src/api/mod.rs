@@ -11,6 +11,7 @@ mod history;
 mod integrity;
 mod people;
 mod retention;
+mod rules;
 mod sign_in;
 mod tokens;
 
@@ -30,6 +31,7 @@ pub(crate) fn router() -> Router<Arc<Tenants>> {
     events::add(&mut routes);
     forensic::add(&mut routes);
     blocks::add(&mut routes);
+    rules::add(&mut routes);
     feed::add(&mut routes);
     delivery::add(&mut routes);
     fleet::add(&mut routes);

@@ -14,7 +14,7 @@ use crate::{
     access::ProviderListing,
     config::Config,
     error::{Error, Result},
-    log,
+    log, publishing,
     retention::{self, Mode, PolicyTerms},
     service_log::{self, SERVER},
     tenant::{Prepare, Shared, Tenants},
@@ -73,6 +73,7 @@ impl Deployment {
             }
             created => created?,
         };
+        publishing::publish_starter_rules(&tenant).await?;
         retention::set_policy(&tenant, "server", policy, Mode::Set).await?;
         Ok(tenant.id)
     }

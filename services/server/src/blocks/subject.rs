@@ -4,7 +4,7 @@ use countersign_record::{Id, schema::BlockPlaced};
 use countersign_store as store;
 
 use crate::{
-    access::Viewer,
+    access::{self, Viewer},
     error::{Error, Result},
     search,
     tenant::Tenant,
@@ -17,12 +17,12 @@ pub(crate) enum Subject {
     Executable([u8; 32]),
     Script([u8; 32]),
     Credential(String),
+    Person(String),
 }
 
 impl Subject {
     pub fn only(given: Vec<Subject>) -> Result<Subject> {
-        let rule =
-            "give exactly one of `host`, `session`, `executable_digest`, `script_digest` and `credential`";
+        let rule = "give exactly one of `host`, `session`, `executable_digest`, `script_digest`, `credential` and `person`";
         <[Subject; 1]>::try_from(given).map(|[only]| only).map_err(|_| Error::Invalid(rule.into()))
     }
 
@@ -39,6 +39,9 @@ impl Subject {
             Subject::Executable(digest) => placed.executable_digest = Some(digest.into()),
             Subject::Script(digest) => placed.script_digest = Some(digest.into()),
             Subject::Credential(name) => placed.credential = Some(name),
+            Subject::Person(name) => {
+                placed.person = Some(access::find_person(viewer.tenant(), &name).await?.id)
+            }
         }
         Ok(placed)
     }

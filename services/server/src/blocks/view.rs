@@ -78,6 +78,8 @@ async fn select(
             lifted_by: lifted.as_ref().map(|act| act.by.clone()),
             lift_reason: lifted.and_then(|act| act.reason),
             hosts: row.hosts,
+            too_old: row.too_old,
+            not_stopped: countersign_agents::Client::not_stopped(),
             unacknowledged: row.lagging,
             unacknowledged_hosts: match row.lagging {
                 0 => Vec::new(),

@@ -34,7 +34,13 @@ fn is<T: PartialEq>(wanted: Option<T>, found: Option<T>) -> bool {
 }
 
 impl Filter {
-    pub(super) fn takes(&self, tenant: &Tenant, event: &EventView, record: &Event) -> bool {
+    pub(super) fn takes(
+        &self,
+        tenant: &Tenant,
+        host_labels: &[String],
+        event: &EventView,
+        record: &Event,
+    ) -> bool {
         // Taken apart, so that a new filter cannot be forgotten here.
         let ActionFilter {
             actor: ActorFilter { since, until, host, account, person, program, session },
@@ -42,6 +48,8 @@ impl Filter {
             conversation: _,
             client,
             permission_mode,
+            rule,
+            host_label,
             credential,
             name,
             assurance,
@@ -69,8 +77,15 @@ impl Filter {
             && conversations.is_none_or(|ids| actor.context.conversation.is_some_and(|id| ids.contains(&id)))
             && is(client.as_ref(), actor.context.client.as_ref())
             && is(*permission_mode, parts.authority.map(Authority::permission_mode))
-            && is(credential.as_ref(), action.and_then(|it| it.credential_ref.as_ref()))
-            && is(name.as_ref(), action.map(|it| &it.name))
+            && rule
+                .as_ref()
+                .is_none_or(|rule| parts.authority.is_some_and(|authority| authority.rules.contains(rule)))
+            && host_label.as_ref().is_none_or(|label| host_labels.contains(label))
+            && is(
+                credential.clone(),
+                action.and_then(|it| it.credential_ref.as_deref()).map(str::to_ascii_lowercase),
+            )
+            && is(name.clone(), action.map(|it| it.name.to_ascii_lowercase()))
             && is(assurance.map(Word::word), action.map(|it| &*it.assurance))
             && is(*call, action.map(|it| it.call_id))
             && is(category, result.map(|it| &*it.category))

@@ -58,7 +58,7 @@ pub(super) async fn scan(
                 let id = ActionId { chain: batch.chain, sequence: sequence.cast_signed() };
                 let view = super::view::of(id, batch.time, writer, &event);
                 let is_visible = only.is_none() || only == view.actor.person.as_deref();
-                if is_visible && selection.filter.takes(tenant, &view, &event) {
+                if is_visible && selection.filter.takes(tenant, &writer.labels, &view, &event) {
                     if events.len() == selection.most {
                         return Ok(Page { events, next, more: true });
                     }
@@ -77,11 +77,11 @@ async fn writers(transaction: &mut Transaction, batches: &[StoredBatch]) -> Resu
     let rows =
         store::chains::writers(transaction, &Vec::from_iter(batches.iter().map(|batch| batch.chain))).await?;
     let spans =
-        store::accounts::spans_on(transaction, &Vec::from_iter(rows.iter().map(|(_, host, _)| *host)))
+        store::accounts::spans_on(transaction, &Vec::from_iter(rows.iter().map(|(_, host, ..)| *host)))
             .await?;
-    let writer = |(chain, host, name)| {
+    let writer = |(chain, host, name, labels)| {
         let spans = spans.iter().filter(|span| span.host == host).cloned().collect();
-        (chain, Writer { host, name, spans })
+        (chain, Writer { host, name, labels, spans })
     };
     Ok(rows.into_iter().map(writer).collect())
 }

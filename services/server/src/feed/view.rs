@@ -13,6 +13,7 @@ use countersign_store::accounts::Span;
 
 /// The host behind a chain.
 pub(super) struct Writer {
+    pub labels: Vec<String>,
     pub host: Id,
     pub name: String,
     pub spans: Vec<Span>,

@@ -75,7 +75,7 @@ pub(crate) async fn enroll(tenant: &Tenant, request: rpc::EnrollRequest) -> Resu
         log_name: tenant.log.name().into(),
         log_key: tenant.log.key().as_bytes().to_vec(),
         tenant_name: tenant.name.clone(),
-        blocks: Some(orders::blocks_for(tenant, host).await?),
+        blocks: Some(orders::first_list(tenant, host, request.protocol).await?),
     })
 }
 

@@ -2,12 +2,13 @@ use countersign_api::Host;
 use countersign_proof::VerifyingKey;
 use countersign_record::{
     Id,
-    schema::{HostRevoked, notice},
+    schema::{HostLabelled, HostRevoked, act, notice},
 };
 use countersign_store::{self as store, Transaction};
 
 use crate::{
     error::{Error, Result},
+    orders,
     service_log::{self, Entry},
     tenant::Tenant,
 };
@@ -49,5 +50,21 @@ pub(crate) async fn revoke(tenant: &Tenant, by: &str, reason: Option<&str>, id: 
         .await?;
     }
     service_log::mirror_revocation(tenant, id).await?;
+    find_host(tenant, id).await
+}
+
+/// They replace all that it had.
+pub(crate) async fn label_host(
+    tenant: &Tenant,
+    by: &str,
+    reason: Option<&str>,
+    id: Id,
+    labels: Vec<String>,
+) -> Result<Host> {
+    if find_host(tenant, id).await?.labels != labels {
+        let labelled = act::Kind::HostLabelled(HostLabelled { host: id.to_vec(), labels });
+        service_log::record(tenant, [Entry::act(by, labelled).because(reason)]).await?;
+        orders::wake(tenant);
+    }
     find_host(tenant, id).await
 }

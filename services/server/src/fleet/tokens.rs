@@ -25,6 +25,7 @@ const MAX_OWN_HOSTS: i64 = 20;
 
 pub(crate) struct EnrollmentTerms {
     pub label: Option<String>,
+    pub host_labels: Vec<String>,
     pub owner: Option<String>,
     pub uses: u32,
     pub lifetime: Duration,
@@ -64,8 +65,13 @@ pub(crate) async fn issue_own_enrollment(tenant: &Tenant, person: &str) -> Resul
         ));
     }
     let (label, owner) = (Some("sign-in".into()), Some(person.into()));
-    issue(append, person, EnrollmentTerms { label, owner, uses: 1, lifetime: OWN_TOKEN_LIFE }, Id::random())
-        .await
+    issue(
+        append,
+        person,
+        EnrollmentTerms { label, host_labels: Vec::new(), owner, uses: 1, lifetime: OWN_TOKEN_LIFE },
+        Id::random(),
+    )
+    .await
 }
 
 /// Those that still work, by id.
@@ -109,6 +115,7 @@ async fn issue(mut append: Append<'_>, by: &str, terms: EnrollmentTerms, request
         id: id.to_vec(),
         secret_digest: sha256(&secret).to_vec(),
         label: terms.label,
+        host_labels: terms.host_labels,
         owner: terms.owner,
         uses: terms.uses,
         expires_at_ms: (tenant.now() + terms.lifetime).ms(),

@@ -7,6 +7,8 @@ use countersign_api::ActionId;
 use countersign_record::{Time, limits};
 
 use super::{Download, Fields};
+use countersign_record::Id;
+
 use crate::{
     access::{Caller, ForensicReason, Permission},
     error::{Error, Result},
@@ -16,6 +18,8 @@ use crate::{
     tenant::Tenant,
 };
 
+const MAX_DISCLOSED_VERSIONS: usize = 100;
+
 /// A bundle that someone asks for.
 pub(crate) struct Export {
     since: Option<Time>,
@@ -23,6 +27,7 @@ pub(crate) struct Export {
     proofs_only: bool,
     compare_size: Option<u64>,
     pub disclose: Vec<ActionId>,
+    disclose_rules: Vec<u32>,
 }
 
 impl Export {
@@ -30,7 +35,20 @@ impl Export {
         let about = "Actions whose keys go with their records. It needs an investigator and `Audit-Reason`";
         let disclose = fields.list("disclose", about, limits::SELECTORS)?;
         let about = "The size of an earlier checkpoint that the reader will compare with";
+        let schema = serde_json::json!({ "type": "array", "items": { "type": "integer" }, "maxItems": MAX_DISCLOSED_VERSIONS });
+        let disclose_rules: Vec<u32> = fields
+            .nested(
+                "disclose_rules",
+                "Versions of the rules whose text the reader may open",
+                schema,
+                "a list of numbers",
+            )?
+            .unwrap_or_default();
+        if disclose_rules.len() > MAX_DISCLOSED_VERSIONS {
+            return Err(Error::Invalid("`disclose_rules` takes 100 versions at most".into()));
+        }
         Ok(Export {
+            disclose_rules,
             since: fields.time("since", "From this time on, by the server's clock")?,
             until: fields.end("until", "Before this time, by the server's clock")?,
             proofs_only: fields
@@ -45,14 +63,21 @@ impl Export {
     }
 
     pub fn of_period(since: Option<Time>, until: Option<Time>, proofs_only: bool) -> Export {
-        Export { since, until, proofs_only, compare_size: None, disclose: Vec::new() }
+        Export {
+            since,
+            until,
+            proofs_only,
+            compare_size: None,
+            disclose: Vec::new(),
+            disclose_rules: Vec::new(),
+        }
     }
 
     /// Records the export, then streams it.
     pub async fn start(self, caller: &Caller, forensic_reason: Option<ForensicReason>) -> Result<Download> {
         let tenant = caller.with(Permission::ExportEvidence)?;
         let place = integrity::export_permit(tenant)?;
-        let mut disclose = Vec::new();
+        let (mut disclose, rule_records) = (Vec::new(), self.records_of_rules(tenant, &caller.person).await?);
         if self.disclose.is_empty() {
             let [since, until] =
                 [self.since, self.until].map(|time| time.map(|it| it.to_string()).unwrap_or_default());
@@ -73,8 +98,29 @@ impl Export {
         let mut selection = self.select(tenant).await?;
         selection.disclose.extend(disclose);
         check_disclosures(tenant, &selection).await?;
+        selection.disclose.extend(rule_records);
         let body = Body::from_stream(integrity::export(tenant.clone(), selection, Some(place)));
         Ok(Download { content_type: "application/vnd.countersign.bundle", body })
+    }
+
+    /// It also records their disclosure. Every bundle has the whole service chain, whatever its period.
+    async fn records_of_rules(&self, tenant: &Tenant, by: &str) -> Result<Vec<(Id, u64)>> {
+        let mut records = Vec::new();
+        for version in &self.disclose_rules {
+            let row = countersign_store::published::rule_versions(&mut tenant.begin().await?, *version, 1)
+                .await?
+                .pop();
+            let row =
+                row.filter(|row| row.version == *version).ok_or(Error::NotFound("version of the rules"))?;
+            // An edited row must not hand out the key to some other act.
+            crate::orders::read_rules(tenant, &mut tenant.begin().await?, row).await?;
+            service_log::record(tenant, [Entry::operation(by, "rules.disclose", Some(&version.to_string()))])
+                .await?;
+            records.extend(
+                (row.record - u64::from(row.parts)..row.record).map(|sequence| (Id::SERVICE, sequence)),
+            );
+        }
+        Ok(records)
     }
 
     async fn select(&self, tenant: &Arc<Tenant>) -> Result<Selection> {

@@ -30,6 +30,7 @@ pub(crate) fn actor(query: &mut Fields) -> Result<ActorFilter> {
 pub(crate) fn action(query: &mut Fields) -> Result<ActionFilter> {
     let finished = Category::ALL.iter().map(|it| (it.word(), *it));
     let categories: Vec<_> = finished.chain([("running", Category::Unspecified)]).collect();
+    let lower = |text: Option<String>| text.map(|text| text.to_ascii_lowercase());
     Ok(ActionFilter {
         actor: actor(query)?,
         steps: steps(query)?,
@@ -38,12 +39,12 @@ pub(crate) fn action(query: &mut Fields) -> Result<ActionFilter> {
             "A conversation's id, or the client's own id for it",
             LABEL,
         )?,
-        client: query
-            .text("client", "The agent client that reported it", NAME)?
-            .map(|name| name.to_lowercase()),
+        client: lower(query.text("client", "The agent client that reported it", NAME)?),
         permission_mode: query.word("permission_mode", "When that client asks its user")?,
-        credential: query.text("credential", "A credential's name", NAME)?,
-        name: query.text("name", "A contract's or a tool's name", NAME)?,
+        rule: lower(query.text("rule", "A rule that it matched when it was judged", NAME)?),
+        host_label: lower(query.text("host_label", "A label that its host has now", LABEL)?),
+        credential: lower(query.text("credential", "A credential's name", NAME)?),
+        name: lower(query.text("name", "A contract's or a tool's name", NAME)?),
         assurance: query.word("assurance", "How much the gateway knows of it")?,
         category: query.choice("category", "The kind of result", &categories)?,
         uncertain: query.flag("uncertain", "Whether a failed request may have taken effect")?,

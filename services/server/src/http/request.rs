@@ -15,6 +15,9 @@ use crate::{
 };
 
 const MAX_BODY_BYTES: usize = 64 * 1024;
+/// These take a whole file of rules, or a contract, and only from people who are signed in.
+const LARGE_BODIES: [&str; 2] = ["POST /v1/rules", "POST /v1/contracts"];
+const MAX_LARGE_BODY_BYTES: usize = 2 << 20;
 const BODY_WITHIN: Duration = Duration::from_secs(15);
 
 /// What a handler may read.
@@ -31,12 +34,7 @@ pub(crate) struct Request {
 }
 
 pub(crate) async fn receive_body(body: Body) -> Result<Bytes> {
-    let refusal = Error::TooLarge("the body must be at most 64 KiB, and arrive within 15 seconds");
-    if body.size_hint().lower() > MAX_BODY_BYTES as u64 {
-        return Err(refusal);
-    }
-    let received = tokio::time::timeout(BODY_WITHIN, axum::body::to_bytes(body, MAX_BODY_BYTES)).await;
-    received.ok().and_then(Result::ok).ok_or(refusal)
+    receive_up_to(body, MAX_BODY_BYTES, "the body must be at most 64 KiB, and arrive within 15 seconds").await
 }
 
 impl Request {
@@ -44,7 +42,17 @@ impl Request {
         let (mut parts, body) = request.into_parts();
         let id = parts.extract::<Path<String>>().await.map(|Path(id)| id).unwrap_or_default();
         let query = Fields::from_pairs(parts.uri.query().unwrap_or_default().as_bytes())?;
-        let body = Fields::from_json(&receive_body(body).await?)?;
+        let body = Fields::from_json(&match LARGE_BODIES.contains(&route) {
+            true => {
+                receive_up_to(
+                    body,
+                    MAX_LARGE_BODY_BYTES,
+                    "the body must be at most 2 MiB, and arrive within 15 seconds",
+                )
+                .await?
+            }
+            false => receive_body(body).await?,
+        })?;
         Ok(Request {
             given: query.names(),
             query,
@@ -119,4 +127,12 @@ impl Request {
     fn is_describing(&self) -> bool {
         self.query.asked.is_some()
     }
+}
+
+async fn receive_up_to(body: Body, most: usize, refusal: &'static str) -> Result<Bytes> {
+    if body.size_hint().lower() > most as u64 {
+        return Err(Error::TooLarge(refusal));
+    }
+    let received = tokio::time::timeout(BODY_WITHIN, axum::body::to_bytes(body, most)).await;
+    received.ok().and_then(Result::ok).ok_or(Error::TooLarge(refusal))
 }

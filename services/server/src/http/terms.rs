@@ -1,18 +1,19 @@
 //! Reads what people ask the server to do, from an API request or a console form alike.
 
-use std::time::Duration;
+use std::{collections::BTreeSet, time::Duration};
 
 use countersign_record::{
     Period, Time,
     grammar::{LABEL, NAME, REASON},
+    limits,
 };
-use serde_json::json;
+use serde_json::{Value, json};
 use utoipa::PartialSchema;
 
 use super::Fields;
 use crate::{
     blocks::Subject,
-    error::Result,
+    error::{Error, Result},
     fleet::EnrollmentTerms,
     retention::{self, HoldTerms, PolicyTerms},
 };
@@ -29,13 +30,17 @@ pub(crate) fn block_subjects(fields: &mut Fields) -> Result<Vec<Subject>> {
         fields
             .text("credential", "The credential of this name, on every host", NAME)?
             .map(Subject::Credential),
+        fields
+            .text("person", "Every call of this person's accounts, on every host", LABEL)?
+            .map(Subject::Person),
     ];
     Ok(given.into_iter().flatten().collect())
 }
 
 pub(crate) fn enrollment_terms(body: &mut Fields) -> Result<EnrollmentTerms> {
     Ok(EnrollmentTerms {
-        label: body.text("label", "What it is for", LABEL)?,
+        label: body.text("label", "What it is for; its hosts get that as a label", LABEL)?,
+        host_labels: labels(body, "host_labels", "More labels for its hosts")?,
         owner: body.text("owner", "The person whose workstation it is", LABEL)?,
         uses: body.number("uses", "How many hosts it may enrol; 1 unless given", 1..=1_000_000)?.unwrap_or(1)
             as u32,
@@ -43,6 +48,27 @@ pub(crate) fn enrollment_terms(body: &mut Fields) -> Result<EnrollmentTerms> {
             .period("expires_in", "7 days unless given", Period(DAY * 366))?
             .map_or(DAY * 7, |it| it.0),
     })
+}
+
+/// A list, or one text with commas. Each comes back once, in lower case.
+pub(crate) fn labels(fields: &mut Fields, name: &'static str, about: &str) -> Result<Vec<String>> {
+    let schema = json!({ "type": "array", "items": { "type": "string" }, "maxItems": limits::HOST_LABELS });
+    let given: Option<Vec<String>> = match fields.nested(name, about, schema, "a list")? {
+        None => Some(Vec::new()),
+        Some(Value::String(text)) => Some(text.split([',', ';']).map(Into::into).collect()),
+        Some(list) => serde_json::from_value(list).ok(),
+    };
+    let tidy = |given: Vec<String>| {
+        BTreeSet::from_iter(
+            given.iter().map(|label| label.trim().to_ascii_lowercase()).filter(|label| !label.is_empty()),
+        )
+    };
+    let labels = given.map(tidy).filter(|labels| {
+        labels.len() <= limits::HOST_LABELS && labels.iter().all(|label| LABEL.accepts(label))
+    });
+    labels
+        .map(Vec::from_iter)
+        .ok_or_else(|| Error::Invalid(format!("`{name}` must be at most 16 labels, each {}", LABEL.rule)))
 }
 
 pub(crate) fn policy_terms(fields: &mut Fields) -> Result<PolicyTerms> {

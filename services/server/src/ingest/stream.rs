@@ -190,7 +190,7 @@ impl<'a> Stream<'a> {
             Stream { tenant, down, host, current, key, chains, opener, room, generation, given, unreceipted };
         // The receipt goes first, so that no head names a checkpoint that a restore has lost.
         stream.send_receipt(&checkpoint).await?;
-        for order in orders.opening_orders().await? {
+        for order in orders.opening_orders(hello.protocol).await? {
             send(down, order).await;
         }
         send(down, Down::Welcome(rpc::Welcome { positions })).await;

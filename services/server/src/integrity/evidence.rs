@@ -86,11 +86,12 @@ impl Exporter<'_> {
                     .await?;
             let Some(last) = page.last() else { break };
             sequence = last.last_sequence + 1;
-            let stops = page
-                .iter()
-                .filter(|it| it.index < size)
-                .map(|it| (it.index, Frame::Batch { leaf: &it.leaf, pack: &it.pack }));
-            self.skip_between(stops.collect()).await?;
+            let mut stops = Vec::new();
+            for batch in page.iter().filter(|batch| batch.index < size) {
+                stops.extend(self.keys(batch).into_iter().map(|key| (batch.index, key)));
+                stops.push((batch.index, Frame::Batch { leaf: &batch.leaf, pack: &batch.pack }));
+            }
+            self.skip_between(stops).await?;
             if last.index >= size {
                 break;
             }
@@ -179,16 +180,7 @@ impl Exporter<'_> {
         if batch.chain == Id::SERVICE {
             return self.writer.push(&Frame::Leaf(&batch.leaf));
         }
-        let chosen = (batch.chain, batch.first_sequence)
-            ..(batch.chain, batch.last_sequence.max(batch.first_sequence) + 1);
-        for &(_, sequence) in self.selection.disclose.range(chosen) {
-            let key = Leaf::parse(&batch.leaf).ok().zip(batch.record(sequence)).and_then(|(leaf, record)| {
-                let place =
-                    RecordPosition { tenant: self.tenant.id, host: leaf.head.claimed().host, sequence };
-                self.tenant.opener().record_key(place, record).ok()
-            });
-            key.into_iter().for_each(|key| self.writer.push(&Frame::Key { sequence, key }));
-        }
+        self.keys(batch).iter().for_each(|key| self.writer.push(key));
         let withhold = |position: usize, entry| match entry {
             Entry::Present(_)
                 if !self
@@ -204,6 +196,24 @@ impl Exporter<'_> {
         let withheld =
             self.selection.proofs_only.then(|| pack::rewrite(&batch.pack, withhold).unwrap_or_default());
         self.writer.push(&Frame::Batch { leaf: &batch.leaf, pack: withheld.as_ref().unwrap_or(&batch.pack) });
+    }
+
+    /// Of the batch's records that are to be disclosed.
+    fn keys(&self, batch: &StoredBatch) -> Vec<Frame<'static>> {
+        let chosen = (batch.chain, batch.first_sequence)
+            ..(batch.chain, batch.last_sequence.max(batch.first_sequence) + 1);
+        let key = |&(_, sequence): &(Id, u64)| {
+            let place = RecordPosition {
+                tenant: self.tenant.id,
+                host: Leaf::parse(&batch.leaf).ok()?.head.claimed().host,
+                sequence,
+            };
+            Some(Frame::Key {
+                sequence,
+                key: self.tenant.opener().record_key(place, batch.record(sequence)?).ok()?,
+            })
+        };
+        self.selection.disclose.range(chosen).filter_map(key).collect()
     }
 
     async fn skip(&mut self, until: u64) -> Result<()> {

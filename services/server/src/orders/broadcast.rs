@@ -9,18 +9,16 @@ use std::{
     time::Duration,
 };
 
-use countersign_record::{
-    Id,
-    schema::{BlockPlaced, act},
-};
-use countersign_store::{self as store, database};
-use countersign_wire::{
-    Order,
-    rpc::{self, block},
-};
+use countersign_record::{Id, schema::act};
+use countersign_store::{self as store, Transaction, database, hosts::Traits};
+use countersign_wire::{Order, rpc};
 use tokio::sync::{Mutex, Notify, watch};
 
-use super::approval_requests;
+use super::{
+    approval_requests,
+    lists::{BlockSet, Lists},
+    published::Publications,
+};
 use crate::{
     error::{Error, Result},
     log::Coalescer,
@@ -36,24 +34,23 @@ pub(super) struct OrderBroadcast {
     woken: Notify,
     /// One at a time, so that an older reading never replaces a newer.
     readings: Coalescer<(), ()>,
-    /// The acts about blocks that have been verified, by their numbers.
-    acts: Mutex<HashMap<u64, Option<act::Kind>>>,
-    pub(super) block_set: watch::Sender<BlockSet>,
+    known: Mutex<Known>,
+    pub(super) lists: watch::Sender<Lists>,
     pub(super) keys: watch::Sender<rpc::Keys>,
-    /// The approval requests that have a verdict.
+    /// The requests for approval that have a verdict.
     pub(super) decided: watch::Sender<HashSet<Id>>,
 }
 
-/// The log's generation, and the last service record that changed a block.
-pub(super) type Version = (u32, u64);
-
-/// A tenant's blocks. A scope is one host, or `None` for all.
+/// What the tables said when each part of the lists was last loaded.
 #[derive(Default)]
-pub(super) struct BlockSet {
-    /// The generation, the last change and the number of rows when it was loaded.
-    stored: (u32, u64, u64),
-    last_change: HashMap<Option<Id>, u64>,
-    in_force: Vec<(Option<Id>, rpc::Block)>,
+struct Known {
+    generation: u32,
+    /// The last change, and the number of rows.
+    blocks: Option<(u64, u64)>,
+    published: Option<u64>,
+    hosts: Option<u64>,
+    /// The acts about blocks that have been verified, by their numbers.
+    acts: HashMap<u64, Option<act::Kind>>,
 }
 
 /// Call it after a decision has been committed, so that this replica's gateways hear of it at once.
@@ -65,27 +62,12 @@ pub(super) fn broadcast(tenant: &Tenant) -> &OrderBroadcast {
     tenant.state()
 }
 
-impl BlockSet {
-    /// Another host's blocks leave it as it is, so that they cost the rest of the fleet nothing.
-    pub fn version_for(&self, host: Id) -> Version {
-        let last = self.last_change.get(&None).max(self.last_change.get(&Some(host)));
-        (self.stored.0, last.copied().unwrap_or_default())
-    }
-
-    pub fn sign_for(&self, tenant: &Tenant, host: Id) -> rpc::Signed {
-        let (generation, sequence) = self.version_for(host);
-        let concerning = self.in_force.iter().filter(|(scope, _)| scope.is_none_or(|only| only == host));
-        let blocks = concerning.map(|(_, block)| block.clone()).collect();
-        rpc::BlockList { generation, sequence, blocks }.sign(tenant.id, host, &tenant.keys.log)
-    }
-}
-
 pub(crate) async fn watch(tenant: Arc<Tenant>) {
     let (state, clock) = (broadcast(&tenant), &tenant.shared.clock);
     let (mut sweep_due, mut failing) = (clock.deadline(Duration::ZERO), false);
     loop {
         let round = async {
-            if state.block_set.receiver_count() > 0 {
+            if state.lists.receiver_count() > 0 {
                 refresh(&tenant).await?;
             }
             if clock.has_passed(sweep_due) {
@@ -103,10 +85,18 @@ pub(crate) async fn watch(tenant: Arc<Tenant>) {
     }
 }
 
-/// A list with every block that was committed before this call.
-pub(crate) async fn blocks_for(tenant: &Tenant, host: Id) -> Result<rpc::Signed> {
+/// For a host that enrols: a list with all that was committed before this call. The host cannot start without it, so
+/// that counts as its acknowledgement.
+pub(crate) async fn first_list(tenant: &Tenant, host: Id, protocol: u32) -> Result<rpc::Signed> {
     refresh(tenant).await?;
-    Ok(broadcast(tenant).block_set.borrow().sign_for(tenant, host))
+    let list = broadcast(tenant).lists.borrow().list_for(host, protocol);
+    if let Some(published) = &list.published {
+        let mut transaction = tenant.begin().await?;
+        store::hosts::note_blocks_held(&mut transaction, host, list.sequence, Some(published.rules_version))
+            .await?;
+        transaction.commit().await?;
+    }
+    Ok(list.sign(tenant.id, host, &tenant.keys.log))
 }
 
 pub(super) async fn refresh(tenant: &Tenant) -> Result<()> {
@@ -119,7 +109,9 @@ async fn read(tenant: &Tenant) -> Result<()> {
     let (generation, key_id, sequence, blocks) = store::blocks::version(&mut transaction).await?;
     let decided = store::approval_requests::decided(&mut transaction).await?;
     let key = tenant.sealing_key(&mut transaction, key_id).await?;
+    update_lists(tenant, &mut transaction, generation, (sequence, blocks)).await?;
     drop(transaction);
+
     let authority = &tenant.shared.keys.ring().authority;
     let keys = rpc::Keys {
         sealing_key_id: key.id,
@@ -130,76 +122,108 @@ async fn read(tenant: &Tenant) -> Result<()> {
     state.keys.send_if_modified(|known| std::mem::replace(known, keys) != *known);
     let decided: HashSet<_> = decided.into_iter().collect();
     state.decided.send_if_modified(|known| std::mem::replace(known, decided) != *known);
-    if state.block_set.borrow().stored != (generation, sequence, blocks) {
-        state.block_set.send_replace(load(tenant, generation).await?);
-    }
     Ok(())
 }
 
-/// If the generation has moved on meanwhile, the next reading loads the blocks again.
-async fn load(tenant: &Tenant, generation: u32) -> Result<BlockSet> {
-    let mut transaction = tenant.begin().await?;
-    let rows = store::blocks::records(&mut transaction).await?;
-    let stored =
-        (generation, rows.iter().map(|(_, changed)| *changed).max().unwrap_or_default(), rows.len() as u64);
-    let (mut acts, mut in_force, mut last_change) =
-        (broadcast(tenant).acts.lock().await, Vec::new(), HashMap::new());
-    if broadcast(tenant).block_set.borrow().stored.0 != generation {
-        acts.clear();
+/// Loads the parts that have changed. One that changes meanwhile is loaded again by the next reading, and a gateway is
+/// then sent its list again, even under the same sequence.
+async fn update_lists(
+    tenant: &Tenant,
+    transaction: &mut Transaction,
+    generation: u32,
+    blocks: (u64, u64),
+) -> Result<()> {
+    let (state, mut known) = (broadcast(tenant), broadcast(tenant).known.lock().await);
+    if known.generation != generation {
+        *known = Known { generation, ..Known::default() };
     }
+    let (published, hosts) = store::published::last_changes(transaction).await?;
+    let traits = match known.hosts {
+        Some(last) if last == hosts => Vec::new(),
+        last => {
+            load_traits(
+                tenant,
+                transaction,
+                last.filter(|last| *last < hosts).map_or(0, |last| last + 1),
+                hosts,
+            )
+            .await?
+        }
+    };
+    let new_blocks = match known.blocks == Some(blocks) {
+        true => None,
+        false => Some(load_blocks(tenant, transaction, &mut known.acts).await?),
+    };
+    let publications = match known.published == Some(published) {
+        true => None,
+        false => unless_damaged(tenant, Publications::read(tenant, transaction).await)?,
+    };
+    state.lists.send_if_modified(|lists| {
+        // A host that has only just enrolled has no stream to wake.
+        let mut is_news = lists.generation != generation || new_blocks.is_some() || publications.is_some();
+        lists.generation = generation;
+        lists.blocks = new_blocks.unwrap_or(std::mem::take(&mut lists.blocks));
+        // If the newest is damaged, gateways keep what they have.
+        lists.published = publications.or(lists.published.take());
+        for host in traits {
+            is_news |= lists.hosts.insert(host.id, host).is_some();
+        }
+        is_news
+    });
+    (known.blocks, known.published, known.hosts) = (Some(blocks), Some(published), Some(hosts));
+    Ok(())
+}
+
+/// Those that were changed from the record `first` on. One that was changed after `last` is loaded again next time.
+async fn load_traits(
+    tenant: &Tenant,
+    transaction: &mut Transaction,
+    first: u64,
+    last: u64,
+) -> Result<Vec<Traits>> {
+    // An edited number far ahead would make a gateway refuse every later list.
+    let is_real =
+        last > 0 && unless_damaged(tenant, service_log::act_at(tenant, transaction, last).await)?.is_some();
+    let mut traits = store::hosts::traits_from(transaction, first).await?;
+    traits
+        .iter_mut()
+        .for_each(|host| host.changed_sequence = if is_real { host.changed_sequence.min(last) } else { 0 });
+    Ok(traits)
+}
+
+async fn load_blocks(
+    tenant: &Tenant,
+    transaction: &mut Transaction,
+    acts: &mut HashMap<u64, Option<act::Kind>>,
+) -> Result<BlockSet> {
+    let (rows, mut set) = (store::blocks::records(transaction).await?, BlockSet::default());
     // The rows only say where to look, so that no edit of one can lift a block or outdate the gateways' lists.
     for sequence in rows.iter().flat_map(|(placed, changed)| [*placed, *changed]) {
-        if let Entry::Vacant(unread) = acts.entry(sequence) {
-            match service_log::act_at(tenant, &mut transaction, sequence).await {
-                Ok(act) => _ = unread.insert(act.kind),
-                // One damaged record must stop neither the other blocks nor the shipping.
-                Err(error @ Error::Damaged(_)) => tracing::error!(tenant = %tenant.id, sequence, "{error}"),
-                Err(error) => return Err(error),
-            }
+        if let Entry::Vacant(unread) = acts.entry(sequence)
+            && let Some(act) =
+                unless_damaged(tenant, service_log::act_at(tenant, transaction, sequence).await)?
+        {
+            unread.insert(act.kind);
         }
     }
     for (placed_at, changed_at) in rows {
         let Some(Some(act::Kind::BlockPlaced(placed))) = acts.get(&placed_at) else { continue };
         let is_lifted =
             matches!(acts.get(&changed_at), Some(Some(act::Kind::BlockLifted(it))) if it.id == placed.id);
-        let scope = Id::from_slice(placed.host());
-        let last = last_change.entry(scope).or_default();
+        let last = set.last_change.entry(Id::from_slice(placed.host())).or_default();
         *last = if is_lifted { changed_at } else { placed_at }.max(*last);
-        if !is_lifted {
-            in_force.push((scope, on_wire(placed.clone())));
+        set.in_force.extend((!is_lifted).then(|| placed.clone()));
+    }
+    Ok(set)
+}
+
+/// One damaged record must stop neither the other orders nor the shipping.
+fn unless_damaged<T>(tenant: &Tenant, read: Result<T>) -> Result<Option<T>> {
+    match read {
+        Err(error @ Error::Damaged(_)) => {
+            tracing::error!(tenant = %tenant.id, "{error}");
+            Ok(None)
         }
-    }
-    Ok(BlockSet { stored, last_change, in_force })
-}
-
-/// This is all that a gateway is told: neither who placed the block, nor why.
-fn on_wire(placed: BlockPlaced) -> rpc::Block {
-    let subject = (placed.session.map(block::Subject::Session))
-        .or(placed.executable_digest.or(placed.script_digest).map(block::Subject::ProgramDigest))
-        .or(placed.credential.map(block::Subject::Credential));
-    rpc::Block { id: placed.id, subject: subject.or(Some(block::Subject::Host(true))) }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn a_block_on_one_host_changes_no_other_hosts_list() {
-        let [blocked, other] = [Id::random(), Id::random()];
-        let set = BlockSet {
-            stored: (2, 9, 2),
-            last_change: [(None, 4), (Some(blocked), 9)].into(),
-            in_force: Vec::new(),
-        };
-        assert_eq!([set.version_for(blocked), set.version_for(other)], [(2, 9), (2, 4)]);
-    }
-
-    #[test]
-    fn a_sessions_block_names_its_host_and_stops_only_the_session() {
-        let on_host = BlockPlaced { host: Some(vec![1; 16]), ..BlockPlaced::default() };
-        assert_eq!(on_wire(on_host.clone()).subject, Some(block::Subject::Host(true)));
-        let on_session = BlockPlaced { session: Some(vec![2; 16]), ..on_host };
-        assert_eq!(on_wire(on_session).subject, Some(block::Subject::Session(vec![2; 16])));
+        read => read.map(Some),
     }
 }

@@ -1,6 +1,9 @@
 //! The part of one gateway's stream that is not shipping: blocks, keys and verdicts go down, and requests for approval come up.
 
-use std::{collections::HashSet, sync::Arc};
+use std::{
+    collections::{HashSet, VecDeque},
+    sync::Arc,
+};
 
 use countersign_record::Id;
 use countersign_store as store;
@@ -11,8 +14,8 @@ use countersign_wire::{
 use tokio::sync::watch;
 
 use super::{
-    ApprovalRequest, approval_requests,
-    broadcast::{self, BlockSet, Version},
+    ApprovalRequest, approval_requests, broadcast,
+    lists::{Lists, Version},
 };
 use crate::{error::Result, tenant::Tenant};
 
@@ -21,10 +24,13 @@ pub(crate) struct OrderStream {
     host: Id,
     /// A host's next stream may begin before this one is seen to have ended.
     id: Id,
-    block_set: watch::Receiver<BlockSet>,
+    lists: watch::Receiver<Lists>,
     keys: watch::Receiver<rpc::Keys>,
     decided: watch::Receiver<HashSet<Id>>,
+    protocol: u32,
     sent: Version,
+    /// The sequence of each list that is not yet acknowledged, with its version of the rules.
+    unacknowledged: VecDeque<(u64, Option<u32>)>,
     waiting: HashSet<Id>,
 }
 
@@ -37,38 +43,41 @@ pub(crate) enum Update {
 impl OrderStream {
     pub fn new(tenant: Arc<Tenant>, host: Id) -> OrderStream {
         let broadcast = broadcast::broadcast(&tenant);
-        let block_set = broadcast.block_set.subscribe();
+        let lists = broadcast.lists.subscribe();
         let decided = broadcast.decided.subscribe();
         let keys = broadcast.keys.subscribe();
         OrderStream {
             tenant,
             host,
             id: Id::random(),
-            block_set,
+            lists,
             keys,
             decided,
-            sent: (0, 0),
+            protocol: 0,
+            sent: Version::default(),
+            unacknowledged: VecDeque::new(),
             waiting: HashSet::new(),
         }
     }
 
-    pub async fn opening_orders(&mut self) -> Result<[Down; 2]> {
+    pub async fn opening_orders(&mut self, protocol: u32) -> Result<[Down; 2]> {
+        self.protocol = protocol;
         broadcast::refresh(&self.tenant).await?;
         Ok([self.blocks(), self.keys()])
     }
 
     /// Waits for something to tell the gateway. Dropping the wait loses nothing.
     pub async fn next_update(&mut self) -> Update {
-        let OrderStream { host, block_set, keys, decided, sent, waiting, .. } = self;
+        let OrderStream { host, lists, keys, decided, sent, waiting, .. } = self;
         loop {
-            if block_set.borrow_and_update().version_for(*host) > *sent {
+            if lists.borrow_and_update().version_for(*host) != *sent {
                 return Update::Blocks;
             }
             if let Some(id) = waiting.intersection(&decided.borrow_and_update()).next() {
                 return Update::Verdict(*id);
             }
             tokio::select! {
-                _ = block_set.changed() => {}
+                _ = lists.changed() => {}
                 Ok(()) = keys.changed() => return Update::Keys,
                 _ = decided.changed(), if !waiting.is_empty() => {}
             }
@@ -86,14 +95,13 @@ impl OrderStream {
         }
     }
 
-    pub async fn note_held(&self, held: rpc::BlocksHeld) -> Result<()> {
-        // A host cannot acknowledge blocks in advance.
-        let sequence = held.sequence.min(self.sent.1);
-        if sequence > 0 {
-            let mut transaction = self.tenant.begin().await?;
-            store::hosts::note_blocks_held(&mut transaction, self.host, sequence).await?;
-            transaction.commit().await?;
-        }
+    pub async fn note_held(&mut self, held: rpc::BlocksHeld) -> Result<()> {
+        // A host cannot acknowledge a list in advance.
+        let covered = self.unacknowledged.partition_point(|(sequence, _)| *sequence <= held.sequence);
+        let Some((sequence, rules)) = self.unacknowledged.drain(..covered).next_back() else { return Ok(()) };
+        let mut transaction = self.tenant.begin().await?;
+        store::hosts::note_blocks_held(&mut transaction, self.host, sequence, rules).await?;
+        transaction.commit().await?;
         Ok(())
     }
 
@@ -134,8 +142,10 @@ impl OrderStream {
     }
 
     fn blocks(&mut self) -> Down {
-        let block_set = self.block_set.borrow();
-        self.sent = block_set.version_for(self.host);
-        Down::Blocks(block_set.sign_for(&self.tenant, self.host))
+        let lists = self.lists.borrow();
+        let list = lists.list_for(self.host, self.protocol);
+        self.sent = lists.version_for(self.host);
+        self.unacknowledged.push_back((list.sequence, list.published.as_ref().map(|all| all.rules_version)));
+        Down::Blocks(list.sign(self.tenant.id, self.host, &self.tenant.keys.log))
     }
 }

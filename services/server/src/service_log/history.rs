@@ -82,6 +82,10 @@ fn item(id: u64, at: Time, record: Option<Value>) -> HistoryItem {
     if kind == "operation" {
         kind = facts.shift_remove("name").as_ref().and_then(text).unwrap_or(kind);
     }
+    // These are long, and the routes of rules and contracts show them.
+    facts.retain(|name, _| {
+        !matches!((&*kind, name.as_str()), ("rules_written", "rules") | ("contract_published", "text"))
+    });
     // A program's digest is forensic, and not every reader of the history is an investigator.
     facts.retain(|name, _| !matches!(name.as_str(), "executable_digest" | "script_digest"));
     // Kept only so that a restore can replay the act.

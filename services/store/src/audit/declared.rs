@@ -14,10 +14,12 @@ use crate::{
 };
 
 /// Each with its key, and the columns that only note how work has gone. A column that is not named here is compared.
-const TABLES: [(&str, &str, &str); 19] = [
+const TABLES: [(&str, &str, &str); 21] = [
     ("seams", "generation", ""),
     ("enrollments", "id", ""),
-    ("hosts", "id", "blocks_held"),
+    ("hosts", "id", "blocks_held, rules_held"),
+    ("rule_versions", "version", ""),
+    ("published_contracts", "record", ""),
     ("accounts", "host, account, since_ms", ""),
     ("people", "name", ""),
     ("providers", "issuer", ""),
@@ -139,10 +141,12 @@ impl Derived {
 
 /// Copies from the stored tables all that the chain does not determine.
 async fn take_over_progress(transaction: &mut Transaction, stored: Tables, is_counting: bool) -> Result<()> {
-    let [findings, delivery_targets, daily_counts] =
-        ["findings", "delivery_targets", "daily_counts"].map(|table| stored.name(table));
+    let [findings, delivery_targets, daily_counts, hosts] =
+        ["findings", "delivery_targets", "daily_counts", "hosts"].map(|table| stored.name(table));
     let lasting = LASTING.map(|kind| kind.word()).join("', '");
     let mut statements = vec![
+// Release 0.1.0 did not note a host's last change.
+format!("UPDATE derived_hosts d SET changed_sequence = 0 FROM {hosts} s WHERE s.tenant = $1 AND s.id = d.id AND s.changed_sequence = 0"),
         // The chain has neither the newest findings, nor the collectors' delivery_targets, nor the counts of what is kept.
         format!("INSERT INTO derived_findings SELECT * FROM {findings} WHERE tenant = $1 AND NOT recorded ON CONFLICT DO NOTHING"),
         format!("INSERT INTO derived_delivery_targets SELECT * FROM {delivery_targets} WHERE tenant = $1 ON CONFLICT DO NOTHING"),

@@ -27,7 +27,7 @@ pub(super) const ROWS: &Table = &Table { rows: "TABLE attempts", slot_ms: SLOT_M
 /// Each attempt once for each of its other targets. A finish comes soon after its start, so the lookup reads few rows.
 const ROWS_BY_OTHER_TARGET: &Table = &Table {
     rows: "SELECT o.tenant, o.slot, o.key, a.* FROM other_targets o, LATERAL (
-               SELECT chain, first_sequence, sequence, occurred_ms, actor, shape, session, conversation, delayed, call, attempt,
+               SELECT chain, first_sequence, sequence, occurred_ms, actor, shape, session, conversation, delayed, rules_version, call, attempt,
                       mode, decision, effect, category, uncertain, approver_key, request_id, ssh_host_key, result
                FROM attempts WHERE tenant = $1 AND chain = o.chain AND sequence >= o.sequence AND first_sequence = o.sequence
                ORDER BY sequence LIMIT 1) a",
@@ -42,6 +42,10 @@ pub struct ActionFilter {
     pub conversation: Option<String>,
     pub client: Option<String>,
     pub permission_mode: Option<PermissionMode>,
+    /// This and the next three are in lower case.
+    pub rule: Option<String>,
+    /// One that the host has now.
+    pub host_label: Option<String>,
     pub credential: Option<String>,
     pub name: Option<String>,
     pub assurance: Option<Assurance>,
@@ -98,8 +102,8 @@ impl Search {
     }
 
     pub(super) fn of_actions(mut self, keys: RowKeys, filter: &ActionFilter) -> Self {
-        self.has_broad_actors =
-            !self.asks_of(Subject::Actor) && (filter.client.is_some() || filter.permission_mode.is_some());
+        self.has_broad_actors = !self.asks_of(Subject::Actor)
+            && (filter.client.is_some() || filter.permission_mode.is_some() || filter.host_label.is_some());
         let usual_if = |usual| if usual { Subject::Usual } else { Subject::Class };
         let (is_completed, is_certain) =
             (filter.category == Some(Category::Completed), filter.uncertain == Some(false));
@@ -107,8 +111,22 @@ impl Search {
             .and(Subject::Key, "r.conversation = ANY(?)", filter.conversation_ids(keys.digest))
             .and(Subject::Actor, "a.client = ?", filter.client.as_deref())
             .and(Subject::Actor, "a.permission_mode = ?", filter.permission_mode.map(|mode| mode as i64))
-            .and(Subject::ActionKind, "s.credential = ?", filter.credential.as_deref())
-            .and(Subject::ActionKind, "s.name = ?", filter.name.as_deref())
+            .and(
+                Subject::Actor,
+                "a.host IN (SELECT id FROM hosts WHERE tenant = $1 AND ? = ANY(labels))",
+                filter.host_label.as_deref(),
+            )
+            .and(
+                Subject::ActionKind,
+                "s.rules <> '' AND ? = ANY(string_to_array(s.rules, ' '))",
+                filter.rule.as_deref(),
+            )
+            .and(
+                Subject::ActionKind,
+                "s.credential IS NOT NULL AND lower(s.credential) = lower(?)",
+                filter.credential.as_deref(),
+            )
+            .and(Subject::ActionKind, "s.lower_name = ?", filter.name.as_deref())
             .and(Subject::ActionKind, "s.assurance = ?", filter.assurance.map(|it| it as i64))
             .and(usual_if(is_completed), "r.category = ?", filter.category.map(|it| it as i64))
             .and(usual_if(is_certain), "r.uncertain = ?", filter.uncertain)
@@ -144,6 +162,8 @@ fn view(row: &PgRow) -> sqlx::Result<ActionView> {
         mode: small("mode")?,
         decision: small("decision")?,
         permission_mode,
+        rules_version: row.read("rules_version")?,
+        rules: row.try_get::<&str, _>("rules")?.split_whitespace().map(Into::into).collect(),
         ..Authority::default()
     };
     let action = Action {

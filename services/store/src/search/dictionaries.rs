@@ -6,7 +6,10 @@ use countersign_record::{Signals, schema::Action};
 use prost::Message;
 use sqlx::AssertSqlSafe;
 
-use super::{Projection, projection::ActorRow};
+use super::{
+    Projection,
+    projection::{ActorRow, KindRow},
+};
 use crate::{
     Result,
     database::{Insert, Transaction},
@@ -55,33 +58,38 @@ impl Projection<'_> {
             .await
     }
 
-    async fn insert_kinds(&self, transaction: &mut Transaction, kinds: &[(i64, &Action)]) -> Result<()> {
+    async fn insert_kinds(&self, transaction: &mut Transaction, kinds: &[(i64, &KindRow)]) -> Result<()> {
         let steps = |kind: &Action| {
             let Action { resource, signals, steps, steps_dropped, .. } = kind.clone();
             Action { resource, signals, steps, steps_dropped, ..Action::default() }.encode_to_vec()
         };
-        Insert::new(transaction.tenant, kinds)
-            .column("id", |(id, _)| *id)
-            .column("name", |(_, kind)| kind.name.as_str())
-            .column("summary", |(_, kind)| kind.summary.as_str())
-            .column("effect", |(_, kind)| kind.effect)
-            .column("assurance", |(_, kind)| kind.assurance)
-            .column("channel", |(_, kind)| kind.channel)
-            .column("destination", |(_, kind)| kind.destination.as_deref())
-            .column("port", |(_, kind)| kind.port.map(u32::cast_signed))
-            .column("operation", |(_, kind)| kind.operation.as_str())
-            .column("credential", |(_, kind)| kind.credential.as_deref())
-            .column("remote_account", |(_, kind)| kind.remote_account.as_deref())
-            .column("accepted_fields", |(_, kind)| kind.accepted_fields.join(" "))
-            .column("max_attempts", |(_, kind)| kind.max_attempts.cast_signed())
-            .column("steps", |(_, kind)| steps(kind))
-            .run(transaction, &self.tables.name("action_kinds"), IF_NEW)
-            .await
+        Insert::new(
+            transaction.tenant,
+            &Vec::from_iter(kinds.iter().map(|(id, kind)| (*id, &kind.action, &kind.rules))),
+        )
+        .column("id", |(id, ..)| *id)
+        .column("name", |(_, kind, _)| kind.name.as_str())
+        .column("lower_name", |(_, kind, _)| kind.name.to_ascii_lowercase())
+        .column("summary", |(_, kind, _)| kind.summary.as_str())
+        .column("effect", |(_, kind, _)| kind.effect)
+        .column("assurance", |(_, kind, _)| kind.assurance)
+        .column("channel", |(_, kind, _)| kind.channel)
+        .column("destination", |(_, kind, _)| kind.destination.as_deref())
+        .column("port", |(_, kind, _)| kind.port.map(u32::cast_signed))
+        .column("operation", |(_, kind, _)| kind.operation.as_str())
+        .column("credential", |(_, kind, _)| kind.credential.as_deref())
+        .column("remote_account", |(_, kind, _)| kind.remote_account.as_deref())
+        .column("accepted_fields", |(_, kind, _)| kind.accepted_fields.join(" "))
+        .column("max_attempts", |(_, kind, _)| kind.max_attempts.cast_signed())
+        .column("steps", |(_, kind, _)| steps(kind))
+        .column("rules", |(.., rules)| rules.join(" "))
+        .run(transaction, &self.tables.name("action_kinds"), IF_NEW)
+        .await
     }
 
-    async fn insert_steps(&self, transaction: &mut Transaction, kinds: &[(i64, &Action)]) -> Result<()> {
-        let steps_of = |&(id, kind): &(i64, &Action)| {
-            (0_i16..).zip(kind.searched_steps()).map(move |(at, step)| (id, at, step))
+    async fn insert_steps(&self, transaction: &mut Transaction, kinds: &[(i64, &KindRow)]) -> Result<()> {
+        let steps_of = |&(id, kind): &(i64, &KindRow)| {
+            (0_i16..).zip(kind.action.searched_steps()).map(move |(at, step)| (id, at, step))
         };
         let lower = |text: &str| (!text.is_empty()).then(|| text.to_ascii_lowercase());
         Insert::new(transaction.tenant, &Vec::from_iter(kinds.iter().flat_map(steps_of)))

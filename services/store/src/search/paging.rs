@@ -145,7 +145,7 @@ impl Search {
         if self.table.has_action_kinds {
             sql.push(
                 ", LATERAL (SELECT name, summary, assurance, channel, destination, port, operation, credential,
-                     remote_account, accepted_fields, max_attempts, steps FROM action_kinds WHERE tenant = $1 AND id = r.shape OFFSET 0) s",
+                     remote_account, accepted_fields, max_attempts, steps, rules FROM action_kinds WHERE tenant = $1 AND id = r.shape OFFSET 0) s",
             );
         }
         sql.push(format_args!(" ORDER BY {PLACE}"));

@@ -25,8 +25,7 @@ pub struct BatchRows {
     /// The chain's number.
     chain: i64,
     pub(super) actors: BTreeMap<i64, ActorRow>,
-    /// Each is an action with all that differs between attempts cleared.
-    pub(super) action_kinds: BTreeMap<i64, Action>,
+    pub(super) action_kinds: BTreeMap<i64, KindRow>,
     pub(super) attempts: Vec<AttemptRow>,
     /// Finished attempts whose starts came in an earlier batch.
     pub(super) superseded: Vec<Start>,
@@ -57,6 +56,12 @@ pub(super) struct ActorRow {
     pub client: Option<String>,
     pub subagent: bool,
     pub permission_mode: Option<i32>,
+}
+
+pub(super) struct KindRow {
+    /// With all that differs between attempts cleared.
+    pub action: Action,
+    pub rules: Vec<String>,
 }
 
 pub(super) struct MissedRow {
@@ -90,6 +95,7 @@ pub(super) struct AttemptRow {
     pub session: Id,
     pub conversation: Option<Id>,
     pub is_delayed: bool,
+    pub rules_version: Option<u32>,
     pub attempt: i16,
     pub mode: i16,
     pub decision: i16,
@@ -222,6 +228,7 @@ impl BatchRows {
             session: id(&actor.session_id),
             conversation: actor.conversation.as_deref().map(id),
             is_delayed: action.delayed,
+            rules_version: authority.rules_version,
             attempt: action.attempt as i16,
             mode: authority.mode as i16,
             decision: authority.decision as i16,
@@ -237,7 +244,7 @@ impl BatchRows {
                 chain,
                 sequence,
                 call,
-                shape: self.shape(keys, action),
+                shape: self.shape(keys, action, authority.rules),
                 actor: self.actor(keys, actor, authority.permission_mode),
             },
         }
@@ -264,7 +271,7 @@ impl BatchRows {
         id
     }
 
-    fn shape(&mut self, keys: RowKeys, action: Action) -> i64 {
+    fn shape(&mut self, keys: RowKeys, action: Action, rules: Vec<String>) -> i64 {
         // Each field is named, so that a new one cannot slip into the entry's id unnoticed.
         let shape = Action {
             name: action.name,
@@ -285,8 +292,10 @@ impl BatchRows {
             steps_dropped: action.steps_dropped,
             ..Action::default()
         };
-        let id = key(keys, "shape", &shape.encode_to_vec());
-        self.action_kinds.entry(id).or_insert(shape);
+        // No encoded field begins with a zero, and a kind that matched no rule keeps the id that 0.1.0 gave it.
+        let names = rules.iter().flat_map(|name| [0].into_iter().chain(name.bytes()));
+        let id = key(keys, "shape", &Vec::from_iter(shape.encode_to_vec().into_iter().chain(names)));
+        self.action_kinds.entry(id).or_insert(KindRow { action: shape, rules });
         id
     }
 }

@@ -102,6 +102,7 @@ impl<'a> Projection<'a> {
             .column("session", |it| it.session.0)
             .column("conversation", |it| it.conversation.map(|id| id.0))
             .column("delayed", |it| it.is_delayed)
+            .column("rules_version", |it| it.rules_version.map(u32::cast_signed))
             .column("call", |it| it.start.call.0)
             .column("projection", |_| VERSION)
             .column("slot", |it| (it.origin.occurred_ms / SLOT_MS) as i32)

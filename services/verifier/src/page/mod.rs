@@ -52,6 +52,7 @@ pub fn render(check: &Check) -> String {
                     (counts(&report.retention))
                     (section("Timeline", timeline::render(report)))
                     (points("Records disclosed to you", report.disclosed.iter().map(|record| &record.sentence)))
+                    (points("Rules disclosed to you", &crate::rules::disclosed(report)))
                     (points("What is proved", &report.proved))
                     (points("What is not proved", &report.not_proved))
                 } @else {

@@ -1,4 +1,4 @@
-//! Policies, deletions, holds and restores, in the order in which they happened.
+//! Policies, rules, deletions, holds and restores, in the order in which they happened.
 
 use countersign_proof::verify::{ErasureSummary, ExpirySummary, HoldSummary, PolicySummary, Report};
 use countersign_record::{Time, text::counted};
@@ -33,6 +33,7 @@ fn entries(report: &Report) -> Vec<Entry> {
     let mut entries: Vec<_> = retention.policies.iter().flat_map(policy).collect();
     entries.extend((1..).zip(&retention.holds).flat_map(|(number, summary)| hold(number, summary)));
     entries.extend((1..).zip(&retention.erasures).flat_map(|(number, summary)| erasure(number, summary)));
+    entries.extend(crate::rules::versions(report).map(|(at, text)| Entry { at, kind: "rules", text }));
     entries.extend(report.seams.iter().map(|seam| Entry {
         at: seam.started_at,
         kind: "restore",

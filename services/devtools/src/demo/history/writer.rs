@@ -134,6 +134,7 @@ impl HistoryWriter {
             decision: decision.into(),
             approver: Some(self.host.account.into()),
             permission_mode: None,
+            ..Authority::default()
         };
         let scope = |tool: &&Tool| Scope {
             action: tool.name.into(),

@@ -56,6 +56,11 @@ fn who(request: &SignedInRequest, item: &ActionView) -> Markup {
         dl.facts {
             (events::actor_facts(request, &item.actor))
             (fact("Approval", approval))
+        (fact_if("Rules", item.authorization.rules_version.map(|version| html! {
+            @for rule in item.authorization.rules.iter().flatten() { (pivot("rule", rule)) ", " }
+            @if item.authorization.rules.as_ref().is_none_or(Vec::is_empty) { "None matched, " }
+            "under " a href={ "/rules/versions/" (version) } { "version " (version) }
+        })))
             (fact_if("Permission mode", item.authorization.permission_mode.as_deref().map(|mode| pivot("permission_mode", mode))))
             (fact_if("Delayed", (item.action.delayed == Some(true)).then_some("Its report waited in the spool, so the process is only a claim")))
             (fact("Assurance", match &*item.action.assurance {

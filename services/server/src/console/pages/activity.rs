@@ -14,7 +14,7 @@ use countersign_record::{
 use countersign_store::search::{ActionFilter, ForensicFilter, Page};
 use maud::{Markup, html};
 
-use super::{blocks, forensic};
+use super::{blocks, forensic, rules};
 use crate::{
     access::Permission::{SeeAllEvents, SeeCounts, SeeForensics, SeeOwnEvents},
     console::{
@@ -49,6 +49,7 @@ async fn activity(request: SignedInRequest, fields: Fields) -> Result<Response> 
     };
     let buttons = html! {
         (forms::ranges(here))
+        (rules::offer(&request))
         @if !is_forensic {
             (request.form("/actions", html! {
                 @for (name, value) in here.without("limit").parameters() { (hidden(name, value)) }
@@ -184,6 +185,8 @@ fn filter_form(request: &SignedInRequest) -> Markup {
             "Permission mode",
             PermissionMode::ALL.iter().map(|mode| mode.word()),
         ),
+        Filter::text("rule", "Rule", "force-push"),
+        Filter::text("host_label", "Host label", ""),
         Filter::text("conversation", "Conversation id", ""),
         Filter::text("person", "Person", ""),
         Filter::text("account", "Local account", ""),

@@ -38,7 +38,7 @@ async fn approvals(request: SignedInRequest, mut fields: Fields) -> Result<Respo
         // A list with calls in it never reloads by itself: another could slide under the pointer.
         @if list.items.is_empty() {
             (empty("No call is waiting", html! {
-                "A call appears here when its contract says " code { "approver = \"second_person\"" }
+                "A call appears here when its contract or a rule says " code { "second_person" }
                 ". This page checks every few seconds."
             }))
             (reload_after(3))
@@ -59,7 +59,9 @@ fn card(request: &SignedInRequest, call: &WaitingCall) -> Markup {
             }
             p.lead { (events::sentence(&call.sentence, &call.actor)) }
             dl.facts {
-                (fact("Operation", html! { (code(&call.action.operation)) " at " (call.action.destination) ":" (call.action.port) }))
+                (fact("Operation", html! { (code(&call.action.operation)) @if !call.action.destination.is_empty() { " at " (call.action.destination) }
+                    @if call.action.port > 0 { ":" (call.action.port) }
+                }))
                 @for (name, value) in &call.values { (fact(name, html! { pre { (spelled_out(value)) } })) }
             }
             @if call.may_decide {

@@ -1,4 +1,4 @@
-//! Stopping a host, session, program or credential, and seeing which hosts have heard.
+//! Stopping a host, session, program, credential or person, and seeing which hosts have heard.
 
 use std::fmt::Display;
 
@@ -28,7 +28,7 @@ use crate::{
 };
 
 /// Each kind of subject: its field, its title, and what a block of it refuses.
-const KINDS: [(&str, &str, &str); 5] = [
+const KINDS: [(&str, &str, &str); 6] = [
     ("host", "Host", "every call on this host, which still ships its records"),
     ("session", "Session", "every call from this one process"),
     (
@@ -38,6 +38,7 @@ const KINDS: [(&str, &str, &str); 5] = [
     ),
     ("script_digest", "Script", "every call from this script, on every host"),
     ("credential", "Credential", "every call that uses a credential of this name, on every host"),
+    ("person", "Person", "every call from the local accounts that map to this person, on every host"),
 ];
 
 pub(super) fn add(pages: &mut Pages) {
@@ -77,6 +78,7 @@ async fn blocks(request: SignedInRequest, mut fields: Fields) -> Result<Response
         div.fields {
             label { span { "Host (name or id)" } input name="host" autocomplete="off"; }
             label { span { "Credential" } input name="credential" autocomplete="off"; }
+            label { span { "Person" } input name="person" autocomplete="off"; }
             label.wide { span { "Program (SHA-256)" } input name="executable_digest" autocomplete="off"; }
         }
         div.fields { (forms::reason(&request, false)) button.danger { "Block now" } }
@@ -133,6 +135,16 @@ async fn block(request: SignedInRequest, fields: Fields) -> Result<Response> {
                 (fact_if("Lifted", block.lifted_at.map(|time| act(time, block.lifted_by.as_deref().unwrap_or_default(), &block.lift_reason))))
             }
         }))
+        @if block.lifted_at.is_none() {
+            @if is_partial(&block) {
+                p.notice.warning {
+                    (counted(block.too_old, "host")) " of these may be too old to stop "
+                    @if block.kind == "person" { "a person" } @else { "an agent's own tools, such as its shell" }
+                    ". " a href="/rules" { "Rules" } " names them."
+                }
+            }
+            p.muted { (block.not_stopped) }
+        }
         @if block.unacknowledged > 0 {
             p.notice.warning { "These hosts have not acknowledged, and may go on as before until they connect." }
             (table(&["Host", "Last contact"], html! {
@@ -156,9 +168,17 @@ fn subject(block: &Block) -> Markup {
     }
 }
 
+/// Every gateway stops the use of a credential.
+fn is_partial(block: &Block) -> bool {
+    block.too_old > 0 && block.kind != "credential"
+}
+
 fn state(block: &Block) -> Markup {
     let waiting = counted(block.unacknowledged, "host");
     match (block.lifted_at, block.unacknowledged) {
+        (None, 0) if is_partial(block) => {
+            status(Tone::Warning, &format!("In force; {} too old", counted(block.too_old, "host")))
+        }
         (None, 0) => status(Tone::Bad, "In force"),
         (None, _) => status(Tone::Warning, &format!("In force; waiting for {waiting}")),
         (Some(_), 0) => status(Tone::Plain, "Lifted"),

@@ -31,6 +31,7 @@ pub(super) fn offer(request: &SignedInRequest) -> Markup {
         div.fields {
             label.wide { span { "Owner (optional)" } input name="owner" autocomplete="off"; }
             label.wide { span { "What it is for (optional)" } input name="label" autocomplete="off"; }
+            label { span { "Host labels (optional)" } input name="host_labels" placeholder="ci, production" autocomplete="off"; }
             label { span { "Uses" } input name="uses" type="number" min="1" value="1"; }
             label { span { "Expires in" } input name="expires_in" value="7d" autocomplete="off"; }
             button.primary { "Make a token" }

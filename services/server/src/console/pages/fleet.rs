@@ -1,7 +1,7 @@
 //! Every host, with its last contact and whether its records verify.
 
 use axum::response::Response;
-use countersign_api::Host;
+use countersign_api::{Host, PublishedContract};
 use countersign_record::{Id, grammar::LABEL};
 use maud::{Markup, html};
 
@@ -13,7 +13,8 @@ use crate::{
         routing::Pages,
         view::{
             components::{
-                Tone, ago, counted, empty, grouped, heading, label, nothing_matches, pager, status, table,
+                Tone, ago, counted, empty, grouped, heading, label, nothing_matches, pager, panel, status,
+                table, tag,
             },
             forms::{self, Filter},
         },
@@ -22,6 +23,7 @@ use crate::{
     fleet,
     http::{Fields, Paging},
     integrity::{self, Coverage},
+    publishing,
 };
 
 /// The page sorts and counts the whole fleet, and says so if there is more than this.
@@ -50,10 +52,12 @@ async fn hosts(request: SignedInRequest, mut fields: Fields) -> Result<Response>
     let coverage = integrity::coverage(tenant).await?;
 
     let after = paging.after(tenant)?;
+    let (newest, contracts) =
+        (newest_rules(&request).await?, publishing::list_contracts(tenant).await.unwrap_or_default());
     let is_found = |text: &String| text.to_lowercase().contains(&search);
     let mut matching: Vec<_> = (all.iter())
         .filter(|host| wanted.is_none_or(|state| host.state == state))
-        .filter(|host| is_found(&host.name) || host.owner.as_ref().is_some_and(is_found))
+        .filter(|host| is_found(&host.name) || host.owner.iter().chain(&host.labels).any(is_found))
         .map(|host| (place(host), host))
         .filter(|(place, _)| Some(place) > after.as_ref())
         .collect();
@@ -70,7 +74,7 @@ async fn hosts(request: SignedInRequest, mut fields: Fields) -> Result<Response>
         (counted(all.len() as i64, "host")) @if !all.is_empty() { ": " (counts.collect::<Vec<_>>().join(", ")) } "."
     };
     let usual = [
-        Filter::text("search", "Name or owner", ""),
+        Filter::text("search", "Name, owner or label", ""),
         Filter::choice("state", "State", STATES.map(|it| it.0)),
     ];
     let content = html! {
@@ -83,21 +87,23 @@ async fn hosts(request: SignedInRequest, mut fields: Fields) -> Result<Response>
         } @else {
             (forms::filters(here, &usual, &[]))
             @if list.items.is_empty() { (nothing_matches(here)) } @else {
-                (table(&["Host", "Owner", "State", "Last contact", "Records", "Verification"], html! {
+                (table(&["Host", "Owner", "State", "Last contact", "Records", "Rules", "Verification"], html! {
                     @for host in &list.items {
                         tr {
-                            td.text { a.row href={ "/hosts/" (host.id) } { b { (host.name) } } }
+                            td.text { a.row href={ "/hosts/" (host.id) } { b { (host.name) } } (labels(&host.labels)) }
                             td.text { (host.owner.as_deref().unwrap_or_default()) }
                             td { (state(host)) }
                             td { (last_contact(&request, host)) }
                             td { (grouped(host.last_sequence)) }
-                            td { (verified(host, &coverage)) }
+                            td { (rules(host, newest)) }
+                        td { (verified(host, &coverage)) }
                         }
                     }
                 }))
                 (pager(here, list.next_cursor.as_deref()))
             }
         }
+        (published(&contracts))
     };
     Ok(request.page("Fleet", content))
 }
@@ -136,5 +142,46 @@ pub(super) fn verified(host: &Host, coverage: &Coverage) -> Markup {
             status(Tone::Unknown, "Newest records not yet verified")
         }
         _ => status(Tone::Good, "Verified"),
+    }
+}
+
+pub(super) async fn newest_rules(request: &SignedInRequest) -> Result<u32> {
+    Ok(countersign_store::published::rule_versions(&mut request.tenant.begin().await?, u32::MAX, 1)
+        .await?
+        .pop()
+        .map_or(0, |row| row.version))
+}
+
+pub(super) fn labels(labels: &[String]) -> Markup {
+    html! { @for label in labels { " " (tag(Tone::Plain, label)) } }
+}
+
+pub(super) fn rules(host: &Host, newest: u32) -> Markup {
+    match host.rules_version {
+        _ if host.has_ended() => html! {},
+        None => status(Tone::Warning, "Too old to enforce"),
+        Some(version) if version < newest => status(Tone::Warning, &format!("Version {version} of {newest}")),
+        Some(_) if host.lacks_contracts => status(Tone::Warning, "Lacks new contracts"),
+        Some(0) => status(Tone::Plain, "None"),
+        Some(version) => status(Tone::Good, &format!("Version {version}")),
+    }
+}
+
+fn published(contracts: &[PublishedContract]) -> Markup {
+    let rows = html! {
+        @for contract in contracts { tr {
+            td.text { b { (contract.name) } }
+            td { (contract.version) }
+            td.text { @if contract.host_labels.is_empty() { "Every host" } (labels(&contract.host_labels)) }
+            td.text { (contract.published_by) }
+        } }
+    };
+    html! {
+        @if !contracts.is_empty() {
+            (panel("Published contracts", html! {
+                (table(&["Contract", "Version", "Offered to", "By"], rows))
+                p.muted { "Each becomes a tool once the owner of its credential has accepted that version." }
+            }))
+        }
     }
 }

@@ -13,6 +13,7 @@ mod history;
 mod host;
 mod people;
 mod retention;
+mod rules;
 mod sessions;
 pub(super) mod sign_in;
 mod verification;
@@ -41,7 +42,7 @@ pub(super) struct Section {
 }
 
 /// A person's first page is the first of these that they may see.
-static SECTIONS: [Section; 14] = [
+static SECTIONS: [Section; 15] = [
     Section { title: "Activity", path: "/actions", key: 'a', permission: SeeOwnEvents },
     Section { title: "Sessions", path: "/sessions", key: 's', permission: SeeOwnEvents },
     Section { title: "Approvals", path: "/approvals", key: 'w', permission: DecideCalls },
@@ -54,6 +55,7 @@ static SECTIONS: [Section; 14] = [
     Section { title: "Exports", path: "/exports", key: 'x', permission: ExportEvidence },
     Section { title: "Fleet", path: "/hosts", key: 'f', permission: CheckIntegrity },
     Section { title: "Findings", path: "/findings", key: 'i', permission: CheckIntegrity },
+    Section { title: "Rules", path: "/rules", key: 'u', permission: SeeRules },
     Section { title: "People", path: "/people", key: 'p', permission: SeePeople },
     Section { title: "History", path: "/history", key: 'h', permission: SeeHistory },
 ];
@@ -68,6 +70,7 @@ pub(super) fn all() -> Pages {
     forensic::add(&mut pages);
     approvals::add(&mut pages);
     blocks::add(&mut pages);
+    rules::add(&mut pages);
     fleet::add(&mut pages);
     host::add(&mut pages);
     enrollments::add(&mut pages);
