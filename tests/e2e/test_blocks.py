@@ -9,6 +9,7 @@ from harness.destination import Reply
 from harness.evidence import assert_each_record_arrived_once, places_holding
 from harness.process import CONTRACTS, REPOSITORY, eventually
 from harness.reports import clean_reports
+from harness.rules import ask_hook, force_push
 
 
 def investigator(workstation):
@@ -200,7 +201,7 @@ def test_a_block_waits_for_an_absent_host_and_outlasts_restarts_and_edits(
     assert decisions == ["blocked"] * 4 + ["approved"]
 
 
-def test_a_block_crosses_replicas_and_outlasts_a_restore(deployment, new_workstation):
+def test_blocks_and_rules_cross_replicas_and_outlast_a_restore(deployment, new_workstation):
     holder, other = deployment.start(), deployment.replica()
     other.up()
     workstation = new_workstation(holder)
@@ -214,6 +215,7 @@ def test_a_block_crosses_replicas_and_outlasts_a_restore(deployment, new_worksta
     dump = deployment.back_up()
     lift(api, lifted_later)
     block = place(api, host=workstation.name)
+    rules = api.post("/v1/rules", {"rules": [force_push()]})["rules"]
 
     for server in (holder, other):
         server.stop()
@@ -223,10 +225,11 @@ def test_a_block_crosses_replicas_and_outlasts_a_restore(deployment, new_worksta
     assert_stopped(agent.deploy(), block)
     other.run("admin", "generation", "start", "--reason", "a drill")
     assert [it["id"] for it in api.items("/v1/blocks", state="in_force")] == [block["id"]]
+    assert api.get("/v1/rules/versions/2")["rules"] == rules
     acknowledged(api, block)
     assert_stopped(agent.deploy(), block)
     lift(api, block)
-    assert agent.deploy().ok
+    assert agent.deploy().ok and ask_hook(workstation)[0] == "deny"
     workstation.wait_until_shipped()
     clean_reports(holder)
 

@@ -41,6 +41,14 @@ ALLOWED = {
     "GET /erasures": {"compliance"},
     "GET /exports": EXPORT,
     "GET /exports/trust": EXPORT,
+    "GET /rules": set(ROLES),
+    "GET /rules/new": {"admin", "analyst", "investigator"},
+    "GET /rules/versions": set(ROLES),
+    "GET /rules/versions/{id}": set(ROLES),
+    "POST /rules/versions/{id}/publish": {"admin"},
+    "POST /rules": {"admin"},
+    "POST /rules/remove": {"admin"},
+    "POST /hosts/{id}/labels": {"admin"},
     "POST /retention": {"compliance"},
     "POST /retention/{id}/cancel": {"compliance"},
     "POST /certificates": {"compliance"},
@@ -68,6 +76,8 @@ ALLOWED = {
 # What a form needs to get past its parser.
 FORMS = {
     "POST /retention": {"keep": "30d", "requirement": "a test", "owner": "dana"},
+    "POST /rules": {"name": "a", "draft": "name=a&then=alert&when.signals=forced"},
+    "POST /rules/remove": {"name": "a", "draft": "name=a"},
     "POST /holds": {"reason": "a test"},
     "POST /erasures": {"person": "nobody", "reason": "a test"},
     "POST /investigation": {"reason": "a test"},
@@ -93,6 +103,7 @@ def make_one_of_everything(server, workstation):
         "/verifications": server.verify()["id"],
     }
     ids["/blocks"] = server.api("investigator").post("/v1/blocks", {"credential": "other"})["id"]
+    ids["/rules/versions"] = str(server.api("admin").post("/v1/rules", {"rules": []})["version"])
     ids["/people"] = server.api("admin").post("/v1/people", {"name": "a person+ü"})["id"]
     workstation.require_second_person()
     workstation.agent().begin()

@@ -15,6 +15,7 @@ import pytest
 from harness.agent import DEPLOYMENT, Result
 from harness import reporting
 from harness.process import BINARY, CONTRACTS, PATIENCE_SECONDS, Finished, environment, eventually
+from harness.rules import FORCED_PUSH, decision, force_push, tool_call
 
 SERVICE, DANA, ELI = 61_900, 61_901, 61_902
 CAPABILITIES = "-all,+sys_ptrace,+dac_read_search"
@@ -158,6 +159,24 @@ def test_hooks_are_recorded_with_no_vault_and_a_spool_is_its_owners(machine, ser
         assert recorded() == {"Tool1": DANA, "Tool2": DANA, "Tool3": ELI}
         assert not dana.run("status", "--json").json()["has_vault"]
         dana.run("join")
+
+
+def test_a_users_agent_can_change_no_rule(machine, own_server):
+    public = machine / "run"
+    service, dana = Account(machine, SERVICE, machine / str(SERVICE)), Account(machine, DANA, public)
+    own_server.api("admin").post("/v1/rules", {"rules": [force_push()]})
+    service.run("enroll", "--system", own_server.enrollment_token("acme"))
+
+    def answers():
+        printed = [dana.run("hook", "claude-code", stdin=tool_call(it)).stdout for it in (FORCED_PUSH, "ls")]
+        return [decision(it)[0] for it in printed]
+
+    with ExitStack() as running:
+        start_system_gateway(running, service, dana, public)
+        assert answers() == ["deny", None]
+    for change in ["rm -r rules", "mv rules old", ": > rules/blocks.signed", "rm rules/blocks.mark"]:
+        assert dana.execute("sh", "-c", f"cd {public}/spool && {change}").status != 0
+    assert answers() == ["deny", None]
 
 
 def test_each_user_has_their_own_vault_and_approvals(machine, server, destination):

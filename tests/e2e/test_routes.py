@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from harness.destination import Destination
-from harness.process import eventually
+from harness.process import CONTRACTS, eventually
 from harness.server import ROLES, Api
 from harness.workstation import Workstation
 
@@ -37,6 +37,14 @@ ALLOWED = {
     "GET /v1/blocks/{id}": {"investigator"},
     "GET /v1/blocks/{id}/unacknowledged": {"investigator"},
     "POST /v1/blocks/{id}/lift": {"investigator"},
+    "POST /v1/rules": {"admin", "analyst", "investigator"},
+    "GET /v1/rules": set(ROLES),
+    "GET /v1/rules/versions": set(ROLES),
+    "GET /v1/rules/versions/{id}": set(ROLES),
+    "POST /v1/contracts": {"admin"},
+    "GET /v1/contracts": {"admin"},
+    "POST /v1/contracts/{id}/withdraw": {"admin"},
+    "POST /v1/hosts/{id}/labels": {"admin"},
     "GET /v1/approvals": {"approver"},
     "POST /v1/approvals/{id}": {"approver"},
     "GET /v1/feed": SEE_EVENTS,
@@ -99,7 +107,7 @@ ALLOWED = {
 }
 
 # What a route needs to get past its parser.
-BODIES = {
+BODIES: dict[str, dict[str, object]] = {
     "POST /v1/retention/policies": {"keep": "13mo", "requirement": "a test", "owner": "dana"},
     "POST /v1/holds": {"reason": "a test"},
     "POST /v1/erasures": {"person": "nobody", "reason": "a test"},
@@ -113,6 +121,8 @@ BODIES = {
         "account": "a",
         "signature": "00",
     },
+    "POST /v1/rules": {"rules": []},
+    "POST /v1/contracts": {"text": (CONTRACTS / "start_deployment.toml").read_text()},
     "POST /v1/blocks": {"credential": "unused"},
     "POST /v1/approvals/{id}": {"decision": "deny"},
     "POST /v1/generations": {"reason": "a test"},
@@ -135,7 +145,10 @@ def make_one_of_everything(server, workstation):
     workstation.require_second_person()
     workstation.agent().begin()
     [call] = eventually(lambda: server.api("approver").items("/v1/approvals"), "a waiting call")
+    other = str(BODIES["POST /v1/contracts"]["text"]).replace('"start_deployment"', '"other"')
     return {
+        "/v1/rules/versions": server.api("admin").post("/v1/rules", {"rules": []})["version"],
+        "/v1/contracts": server.api("admin").post("/v1/contracts", {"text": other, "host_labels": "none"})["name"],
         "/v1/approvals": call["id"],
         "/v1/blocks": server.api("investigator").post("/v1/blocks", {"credential": "retired"})["id"],
         "/v1/actions": action["id"],
@@ -202,7 +215,8 @@ def test_every_route_admits_its_roles_and_its_tenant_only(filled):
         for role in ROLES:
             stranger = call(server.api(role, "globex", reason="a test"))
             member = call(server.api(role, reason="a test"))
-            if role not in allowed:
+            # The others may only try rules out.
+            if role not in ({"admin"} if route == "POST /v1/rules" else allowed):
                 assert (member.status, stranger.status) == (403, 403), (route, role)
                 continue
             assert member.status in (200, 201, 202, 409), (route, role, member)

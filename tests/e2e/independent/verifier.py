@@ -27,6 +27,7 @@ sys.path.append(str(Path(__file__).resolve().parents[1]))
 
 from independent import wire
 from independent.deletion import Retention
+from independent.rules import Rules
 from independent.steps import Step, steps_of
 from independent.wire import Checkpoint, Fork, Leaf, Reader, Refused, Tip, require, sha256, signed, u64
 
@@ -56,7 +57,7 @@ def split_vkey(vkey: str) -> tuple[str, bytes]:
 
 
 class Verifier:
-    """Raises `Refused`, or leaves what it proved in `entries`, `gone`, `held`, `disclosed` and `steps`."""
+    """Raises `Refused`, or leaves its proof in `entries`, `gone`, `held`, `disclosed`, `steps` and `rules`."""
 
     def __init__(self, bundle: bytes, trust_file: str) -> None:
         self.trust = tomllib.loads(trust_file)
@@ -73,6 +74,7 @@ class Verifier:
         self.times: dict[int, int] = {}  # of the leaves shown in the range, by position
         self.disclosed: dict[tuple[UUID, int], bytes] = {}
         self.steps: dict[tuple[UUID, int], list[Step]] = {}
+        self.rules = Rules()
         self.declare(SERVICE, SERVICE, split_vkey(self.trust["log"])[1], 0)
 
         self.frames = wire.frames(bundle)
@@ -137,7 +139,7 @@ class Verifier:
             if kind == wire.MARK and of_range and not payload:
                 self.marks[position] = root()
                 continue
-            if kind == wire.KEY and of_range and len(payload) == 40:
+            if kind == wire.KEY and len(payload) == 40:
                 self.keys[int.from_bytes(payload[:8])] = payload[8:]
                 continue
             if kind == wire.SUBTREE and len(payload) == 33:
@@ -163,9 +165,12 @@ class Verifier:
         for leaf, pack in self.walk(of_range=False):
             require(leaf.chain == SERVICE and pack is not None)
             shown.add(leaf.position)
-            for _, record in self.follow(leaf, pack or b"").values():
+            for sequence, (_, record) in self.follow(leaf, pack or b"").items():
+                if key := self.keys.pop(sequence, None):
+                    self.rules.disclose(sequence, self.decrypt(leaf, sequence, key, record))
                 if record[:1] == b"\x02":
-                    self.learn(record[1:], leaf)
+                    self.learn(record[1:], sequence, leaf)
+            require(not self.keys, "disclosure_false")
         require(all(map(self.retention.is_rewritten, self.retention.misdated)), "notice_misdated")
         return shown
 
@@ -201,7 +206,7 @@ class Verifier:
         genesis = Tip(0, sha256(b"countersign/v1/genesis\0", self.tenant, host))
         self.chains[chain] = Chain(host, key, fork.common if fork else genesis, fork, time)
 
-    def learn(self, notice: bytes, leaf: Leaf) -> None:  # rule 8
+    def learn(self, notice: bytes, sequence: int, leaf: Leaf) -> None:  # rule 8
         def host_chain(chain: bytes) -> Chain:
             require(chain != SERVICE and chain in self.chains, "record_invalid")
             return self.chains[chain]
@@ -229,6 +234,8 @@ class Verifier:
                 host_chain(it[1]).losses.append((it[2], Tip(it[3], it[4]), self.seam, position))
             case [(9, _)]:
                 self.retention.learn(parts[9], parts.get(1, 0), leaf, self.chains.keys() - {SERVICE})
+            case [(10, it)]:
+                self.rules.publish(it.get(1, 0), it.get(2, 0), sequence)
             case _:
                 raise Refused("record_invalid")
 
@@ -283,14 +290,17 @@ class Verifier:
             self.gone["rejected" if rejected else self.retention.account_for(leaf, sequence)] += 1
         return entries
 
-    def disclose(self, leaf: Leaf, sequence: int, key: bytes, record: bytes) -> None:  # rule 12
+    def decrypt(self, leaf: Leaf, sequence: int, key: bytes, record: bytes) -> bytes:  # rule 12
         commitment = sha256(b"countersign/v1/key-commitment\0", key)
         require(record[:1] == b"\x01" and record[53:85] == commitment, "disclosure_false")
         aad = self.tenant + leaf.host + u64(sequence) + record[:85]
         try:
-            event = AESGCM(key).decrypt(bytes(12), record[85:], aad)
+            return AESGCM(key).decrypt(bytes(12), record[85:], aad)
         except InvalidTag as error:
             raise Refused("disclosure_false") from error
+
+    def disclose(self, leaf: Leaf, sequence: int, key: bytes, record: bytes) -> None:
+        event = self.decrypt(leaf, sequence, key, record)
         self.disclosed[UUID(bytes=leaf.chain), sequence] = event
         self.steps[UUID(bytes=leaf.chain), sequence] = steps_of(event)
 
