@@ -35,7 +35,12 @@ def test_an_approved_call_is_sent_and_recorded(workstation, destination, mode):
         r"deploy-production to start a deployment at 127\.0\.0\.1, which answered 201 in \d+ ms\.",
         item["sentence"],
     )
-    assert item["authorization"] == {"mode": "session", "decision": "approved"}
+    assert item["authorization"] == {
+        "mode": "session",
+        "decision": "approved",
+        "rules_version": 1,
+        "rules": [],
+    }
     action = {
         "name": "start_deployment",
         "effect": "write",

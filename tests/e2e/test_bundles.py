@@ -87,4 +87,6 @@ def test_a_failure_names_host_record_and_interval(own_server, new_workstation, t
         assert "Preserve the storage as it is" in told and "`countersign reconcile`" in told
     listed = own_server.run("analyst", "findings", "--open").stdout
     assert re.search(rf"broken_chain +open +{workstation.name} +1 ", listed)
-    assert re.search(rf"{workstation.name} +active .* 1 +{host}", own_server.run("admin", "hosts").stdout)
+    assert re.search(
+        rf"{workstation.name} +active .* 1 +1 +- +{host}", own_server.run("admin", "hosts").stdout
+    )

@@ -51,7 +51,7 @@ def test_it_stays_up_with_a_console_link_and_a_curl_line_until_ctrl_c(scratch, t
         demo.start(lambda: True)
         for sign in ("6. Nor can", "Ctrl-C"):
             wait_for(demo, sign)
-        [line] = re.findall(r"curl .*", demo.output())
+        [line] = re.findall(r"curl -s .*", demo.output())
         newest = json.loads(subprocess.check_output(shlex.split(line)))["items"][:3]
         assert [item["sentence"] in " ".join(demo.output().split()) for item in newest] == [True] * 3
 

@@ -278,9 +278,13 @@ def test_the_independent_verifier_is_a_command(evidence, tmp_path):
 
 def test_a_reported_action_is_as_the_format_says(workstation):
     call = {"tool_name": "Bash", "tool_input": {"command": "cat /etc/hosts; curl -k https://docs.example"}}
-    workstation.run("hook", "codex", stdin=json.dumps({"hook_event_name": "SessionStart", "session_id": "c-1"}))
+    workstation.run(
+        "hook", "codex", stdin=json.dumps({"hook_event_name": "SessionStart", "session_id": "c-1"})
+    )
     workstation.wait_until_shipped()
-    workstation.run("hook", "codex", stdin=json.dumps({"hook_event_name": "PreToolUse", "session_id": "c-1", **call}))
+    workstation.run(
+        "hook", "codex", stdin=json.dumps({"hook_event_name": "PreToolUse", "session_id": "c-1", **call})
+    )
     [action] = workstation.actions()
     bundle = export(workstation.server, "investigator", proofs_only=True, disclose=[action["id"]])
     [steps] = Verifier(bundle, workstation.server.trust_file().read_text()).steps.values()
@@ -291,5 +295,10 @@ def test_a_reported_action_is_as_the_format_says(workstation):
 
     assert UUID(action["actor"]["conversation"]).bytes == keyed(b"conversation", wire.sha256(b"c-1")[:16])
     checks_skipped = 7
-    assert [(it.operation, it.destination, it.signals) for it in steps] == [("file.read", "", []), ("http", "docs.example", [checks_skipped])]
-    assert steps[0].target_digests == ([] if action["action"]["delayed"] else [keyed(b"target", b"/etc/hosts")])
+    assert [(it.operation, it.destination, it.signals) for it in steps] == [
+        ("file.read", "", []),
+        ("http", "docs.example", [checks_skipped]),
+    ]
+    assert steps[0].target_digests == (
+        [] if action["action"]["delayed"] else [keyed(b"target", b"/etc/hosts")]
+    )

@@ -126,7 +126,9 @@ def machine():
 def start_system_gateway(running, service, user, public):
     limits = [f"--{kind}={CAPABILITIES}" for kind in ("inh-caps", "ambient-caps", "bounding-set")]
     gateway = service.start(running, *limits, service.binary, "gateway", "--system", "--socket-dir", public)
-    eventually(lambda: gateway.poll() is not None or user.execute(user.binary, "status").status == 0, "a start")
+    eventually(
+        lambda: gateway.poll() is not None or user.execute(user.binary, "status").status == 0, "a start"
+    )
     assert capabilities(gateway.pid) == CAPABILITY_BITS
 
 

@@ -56,4 +56,5 @@ def test_it_cannot_name_a_place_for_a_secret(own_server, new_workstation, destin
         offered(workstation, ["start_deployment"])
         workstation.run("contract", "accept", "--yes")
         workstation.agent().deploy(approve=True)
-    assert [it.path for it in destination.requests] == ["//localhost/v1/projects/storefront/deployments"]
+    # Python's server drops the second slash.
+    assert [it.path for it in destination.requests] == ["/localhost/v1/projects/storefront/deployments"]

@@ -24,7 +24,11 @@ pytestmark = pytest.mark.drill
 
 CLIENTS = {
     # It bypasses permissions for root only if it is told that it runs in a sandbox.
-    "claude-code": ("Bash", "command", ["env", "IS_SANDBOX=1", *CLAUDE, "--dangerously-skip-permissions", "-p"]),
+    "claude-code": (
+        "Bash",
+        "command",
+        ["env", "IS_SANDBOX=1", *CLAUDE, "--dangerously-skip-permissions", "-p"],
+    ),
     "codex": ("exec_command", "cmd", [*CODEX_TURN, "--dangerously-bypass-approvals-and-sandbox"]),
     "gemini": ("run_shell_command", "command", [*GEMINI_TURN, "-p"]),
 }

@@ -78,7 +78,7 @@ def test_expiry_with_a_hold_and_an_erasure_is_proved_to_an_auditor(own_server, n
     text = text_of(page)
     assert f"Version 2 1 millisecond {held.all} 0 {expired} 0 {held.all} 0" in text
     assert re.findall(r'class="kind (\w+)', page.read_text()) == (
-        ["policy", "hold", "erasure", "erasure", "policy", "expiry"]
+        ["rules", "policy", "hold", "erasure", "erasure", "policy", "expiry"]
     )
     assert "no witness confirms it" in text and hashlib.sha256(bundle.read_bytes()).hexdigest() in text
     assert not [it for it in ("case 17", "request 88", on_hold.name, str(tmp_path)) if it in text]

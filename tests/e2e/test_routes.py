@@ -148,7 +148,9 @@ def make_one_of_everything(server, workstation):
     other = str(BODIES["POST /v1/contracts"]["text"]).replace('"start_deployment"', '"other"')
     return {
         "/v1/rules/versions": server.api("admin").post("/v1/rules", {"rules": []})["version"],
-        "/v1/contracts": server.api("admin").post("/v1/contracts", {"text": other, "host_labels": "none"})["name"],
+        "/v1/contracts": server.api("admin").post("/v1/contracts", {"text": other, "host_labels": "none"})[
+            "name"
+        ],
         "/v1/approvals": call["id"],
         "/v1/blocks": server.api("investigator").post("/v1/blocks", {"credential": "retired"})["id"],
         "/v1/actions": action["id"],

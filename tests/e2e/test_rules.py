@@ -42,7 +42,11 @@ def test_a_new_tenants_rules_only_alert_and_an_ordinary_day_raises_none(workstat
     rules = {it["name"]: it for it in workstation.server.api("operator").get("/v1/rules")["rules"]}
     assert {it["then"] for it in rules.values()} == {"alert"}
     loud = [
-        [(name, rules[name]["severity"]) for name in it["authorization"]["rules"] if "quiet" not in rules[name]]
+        [
+            (name, rules[name]["severity"])
+            for name in it["authorization"]["rules"]
+            if "quiet" not in rules[name]
+        ]
         for it in workstation.actions()
     ]
     assert loud == [[]] * len(day) + [[("sent-after-credential-read", "high")]]
@@ -74,7 +78,9 @@ def test_a_file_is_checked_tried_published_enforced_and_taken_back(own_server, w
     assert judged(denied) == ("authorization_denied", "denied", ["force-push"])
     assert (passed["authorization"]["rules_version"], passed["authorization"]["rules"]) == (2, [])
     analyst = own_server.api("analyst")
-    assert [it["id"] for it in analyst.items("/v1/actions", rule="Force-Push", host_label="laptops")] == [denied["id"]]
+    assert [it["id"] for it in analyst.items("/v1/actions", rule="Force-Push", host_label="laptops")] == [
+        denied["id"]
+    ]
     assert len(analyst.get("/v1/feed", rule="force-push")["items"]) == 1
 
     own_server.run("admin", "rules", "publish", "--version", "1", "--wait", "60s")
@@ -140,7 +146,12 @@ def test_a_second_person_sees_the_command_and_approves_it_once(own_server, works
 def test_a_block_stops_an_agents_own_tools(own_server, workstation):
     assert ask_hook(workstation, "ls")[0] is None
     [action] = workstation.forensic_actions()
-    subjects = [{"host": workstation.name}, {"person": "operator"}, {"session": action["actor"]["process_session"]}]
+    # The session comes first, since it ends with its gateway.
+    subjects = [
+        {"session": action["actor"]["process_session"]},
+        {"host": workstation.name},
+        {"person": "operator"},
+    ]
     for subject in [*subjects, {"executable_digest": action["actor"]["executable_digest"]}]:
         placed = block(workstation, **subject)
         answer, told = ask_hook(workstation, "ls")
@@ -226,7 +237,9 @@ def test_a_bundle_shows_each_version_and_discloses_the_text_of_one(own_server, w
     many = [force_push() | {"name": f"rule-{number}"} for number in range(1000)]
     publish(workstation, *many)
     assert ask_hook(workstation)[0] == "deny"
-    assert own_server.api("admin").request("POST", "/v1/rules", {"rules": [*many, force_push()]}).status == 400
+    assert (
+        own_server.api("admin").request("POST", "/v1/rules", {"rules": [*many, force_push()]}).status == 400
+    )
     workstation.wait_until_shipped()
     for report in clean_reports(own_server):
         assert [(it["version"], "text" in it) for it in report["rules"]] == [(1, False), (2, False)]
@@ -237,4 +250,7 @@ def test_a_bundle_shows_each_version_and_discloses_the_text_of_one(own_server, w
     for text in (said, page.read_text()):
         assert "Version 2 of the rules came into force, in place of version 1." in text
         assert "rule-999" in text and "runs-download" not in text
-    assert Verifier(bundle.read_bytes(), trust.read_text()).rules.versions == {1: None, 2: [it["name"] for it in many]}
+    assert Verifier(bundle.read_bytes(), trust.read_text()).rules.versions == {
+        1: None,
+        2: [it["name"] for it in many],
+    }

@@ -19,13 +19,17 @@ from harness.reporting import report_calls, reports_not_there_once
 
 def hook(workstation, event, command, **fields):
     told = {"hook_event_name": event, "session_id": "s", "tool_name": "Bash", "tool_use_id": command}
-    done = workstation.run("hook", "claude-code", stdin=json.dumps(told | {"tool_input": {"command": command}} | fields))
+    done = workstation.run(
+        "hook", "claude-code", stdin=json.dumps(told | {"tool_input": {"command": command}} | fields)
+    )
     assert (done.stdout, done.stderr) == ("", "")
 
 
 def events(workstation):
     workstation.wait_until_shipped()
-    return Reader(workstation.server.api("analyst", workstation.tenant), host=workstation.name, limit=1000).catch_up()
+    return Reader(
+        workstation.server.api("analyst", workstation.tenant), host=workstation.name, limit=1000
+    ).catch_up()
 
 
 def missed(workstation):
@@ -45,9 +49,11 @@ def test_reports_wait_for_a_gateway_that_is_down_and_hold_no_content(workstation
         hook(workstation, "PostToolUse", command)
     exited = report_calls(workstation.env, 0, 2)
     assert not workstation.has_empty_spool()
-    assert places_holding(marker, workstation, opened=b"") == set()
+    waiting = b"".join(file.read_bytes() for file in workstation.home.rglob("*") if file.is_file())
+    assert b"collect.example" in waiting
 
     workstation.up()
+    assert places_holding(marker, workstation, waiting=waiting) == set()
     actions = workstation.actions()
     assert [(it["action"]["name"], it["result"]["category"], it["action"]["delayed"]) for it in actions] == [
         (name, "completed", True) for name in ["Bash", "Bash", *exited]
@@ -93,7 +99,9 @@ def test_a_client_may_use_a_calls_id_again(workstation):
     assert [it["result"]["category"] for it in workstation.actions()] == ["completed"] * 2
 
 
-def test_a_full_disk_loses_no_report_until_the_reserve_is_spent_and_then_counts(new_workstation, server, destination):
+def test_a_full_disk_loses_no_report_until_the_reserve_is_spent_and_then_counts(
+    new_workstation, server, destination
+):
     workstation = new_workstation(server, ready=False)
     with small_disk(workstation.home):
         workstation.set_up(destination.url)
@@ -133,11 +141,16 @@ def test_the_count_that_the_first_release_left_reaches_the_record(workstation):
 def test_reports_arrive_once_each_through_kills_pauses_and_restarts(new_workstation, own_server, reports):
     workstation, chance = new_workstation(own_server), random.Random(1)
     with ThreadPoolExecutor(2) as pool:
-        agents = [pool.submit(report_calls, workstation.env, first, 10) for first in range(0, reports // 2, 10)]
+        agents = [
+            pool.submit(report_calls, workstation.env, first, 10) for first in range(0, reports // 2, 10)
+        ]
 
         def go_on():
             """Until a few more agents have come and gone."""
-            wait([it for it in agents if not it.done()][: chance.randint(1, 4)], timeout=chance.uniform(0.1, 1.5))
+            wait(
+                [it for it in agents if not it.done()][: chance.randint(1, 4)],
+                timeout=chance.uniform(0.1, 1.5),
+            )
 
         while not agents[-1].done():
             go_on()

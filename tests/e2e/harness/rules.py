@@ -44,5 +44,7 @@ def decision(printed: str) -> tuple[Any, str]:
     return output.get("permissionDecision"), output.get("permissionDecisionReason", "")
 
 
-def ask_hook(workstation: Workstation, line: str = FORCED_PUSH, mode: str = "bypassPermissions") -> tuple[Any, str]:
+def ask_hook(
+    workstation: Workstation, line: str = FORCED_PUSH, mode: str = "bypassPermissions"
+) -> tuple[Any, str]:
     return decision(workstation.run("hook", "claude-code", stdin=tool_call(line, mode)).stdout)

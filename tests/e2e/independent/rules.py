@@ -19,7 +19,10 @@ class Rules:
     def publish(self, version: int, parts: int, sequence: int) -> None:  # rule 8
         require(version > max(self.versions, default=0) and parts > 0, "record_invalid")
         for place, text in self.opened.items():
-            require((text[1], text[3], place + parts - text[2] + 1) == (version, parts, sequence), "record_invalid")
+            require(
+                (text[1], text[3], place + parts - text[2] + 1) == (version, parts, sequence),
+                "record_invalid",
+            )
         names = [fields(rule)[1].decode() for text in self.opened.values() for rule in text.get(4, [])]
         self.versions[version] = names if len(self.opened) == parts else None
         self.opened = {}

@@ -47,10 +47,10 @@ fn run(command: &mut Command<'_>, operands: &[&str], is_exec: bool) {
     // After an image's name, words may be only arguments for its own program.
     let is_program = |first: &&str| first.contains('/') || !table::rows(first).is_empty();
     // It starts no container, so as with `ssh` the steps inside it have the effect.
-if is_exec && !words.is_empty() {
-    command.draft.step.effect = Effect::Read;
-}
-if is_exec || words.first().is_some_and(is_program) {
+    if is_exec && !words.is_empty() {
+        command.draft.step.effect = Effect::Read;
+    }
+    if is_exec || words.first().is_some_and(is_program) {
         command.go_elsewhere();
         command.run_words(&words);
     }

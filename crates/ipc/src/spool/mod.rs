@@ -101,14 +101,14 @@ impl Spool {
                 length + needed <= MAX_BYTES && files::reserve(&file, needed + MARKS_BYTES, RESERVE_BYTES)?;
             file.write_all(if fits { &line } else { &mark }.as_bytes())?;
             // A gateway that takes the file away after this look will read the line.
-if files::is_at(&file, &path) {
-    file.sync_data()?;
-    if length == 0 {
-        // In a folder that it may not list, a hook relies on the file's own sync.
-        files::sync_folder(&self.folder).ok();
-    }
-    return Ok(());
-}
+            if files::is_at(&file, &path) {
+                file.sync_data()?;
+                if length == 0 {
+                    // In a folder that it may not list, a hook relies on the file's own sync.
+                    files::sync_folder(&self.folder).ok();
+                }
+                return Ok(());
+            }
         }
         Err(io::ErrorKind::ResourceBusy.into())
     }
