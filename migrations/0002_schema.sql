@@ -127,14 +127,96 @@ CREATE INDEX ON action_kinds (lower_name, tenant);
 DROP INDEX shapes_name_tenant_idx;
 CREATE INDEX ON action_kinds (tenant) WHERE credential IS NOT NULL;
 
+-- Searches take a program's name in any letter case.
+ALTER TABLE actors ADD lower_program text NOT NULL DEFAULT '';
+UPDATE actors SET lower_program = lower(program COLLATE "C");
+CREATE INDEX ON actors (lower_program, tenant);
+DROP INDEX actors_program_tenant_idx;
+
+-- Alerts. One goes when the last record that it points to is deleted.
+CREATE TABLE alerts (
+    tenant        integer NOT NULL,
+    id            uuid NOT NULL,
+    rule          text NOT NULL,
+    -- Null for an alert that is built in.
+    rules_version integer,
+    -- The rule that an action ran against.
+    broken_rule   text,
+    severity      smallint NOT NULL,
+    raised_ms     bigint NOT NULL,
+    count         bigint NOT NULL,
+    -- A keyed digest of the rule, the host and the account; and the conversation or session.
+    source        uuid,
+    scope         uuid,
+    -- The service record that it is about, if it has no matches.
+    record        bigint,
+    PRIMARY KEY (tenant, id)
+);
+CREATE INDEX ON alerts (tenant, raised_ms);
+CREATE INDEX ON alerts (source, tenant) WHERE source IS NOT NULL;
+CREATE INDEX ON alerts (scope, tenant) WHERE scope IS NOT NULL;
+
+CREATE TABLE alert_matches (
+    chain          bigint NOT NULL,
+    -- The attempt's first record, and the record in which the match was seen.
+    first_sequence bigint NOT NULL,
+    sequence       bigint NOT NULL,
+    source         uuid NOT NULL,
+    alert          uuid NOT NULL,
+    -- Null for missed reports.
+    call           uuid,
+    tenant         integer NOT NULL,
+    PRIMARY KEY (tenant, chain, first_sequence, source)
+);
+CREATE INDEX ON alert_matches (chain, sequence, tenant);
+CREATE INDEX ON alert_matches (alert, chain, first_sequence, tenant);
+
+-- The first leaf that has not been looked at for alerts.
+CREATE TABLE alert_cursors (
+    tenant integer PRIMARY KEY,
+    leaf   bigint NOT NULL
+);
+INSERT INTO alert_cursors SELECT tenant, size FROM logs;
+
+-- The act that closed an alert or acknowledged a finding.
+CREATE TABLE acknowledgements (
+    tenant     integer NOT NULL,
+    id         uuid NOT NULL,
+    record     bigint NOT NULL,
+    at_ms      bigint NOT NULL,
+    -- Null for a finding.
+    resolution text,
+    PRIMARY KEY (tenant, id)
+);
+
+ALTER TABLE attempts ADD delayed_seconds integer;
+-- When it acknowledged the last change to its list, by its own clock.
+ALTER TABLE hosts ADD held_ms bigint NOT NULL DEFAULT 0;
+
+ALTER TABLE webhooks ADD kinds text[] NOT NULL DEFAULT '{finding}', ADD severity smallint NOT NULL DEFAULT 1,
+    ADD format text NOT NULL DEFAULT 'standard';
+-- A finding or an alert.
+ALTER TABLE webhook_outbox RENAME finding TO subject;
+
+-- Requests for all that is held about a person.
+CREATE TABLE data_requests (
+    tenant integer NOT NULL,
+    id     uuid NOT NULL,
+    record bigint NOT NULL,
+    person text NOT NULL,
+    PRIMARY KEY (tenant, id)
+);
+
 DO $$
 DECLARE
     name text;
 BEGIN
-    FOREACH name IN ARRAY ARRAY['action_steps', 'other_targets', 'missed_reports', 'rule_versions', 'published_contracts'] LOOP
+    FOREACH name IN ARRAY ARRAY['action_steps', 'other_targets', 'missed_reports', 'rule_versions', 'published_contracts',
+        'alerts', 'alert_matches', 'alert_cursors', 'acknowledgements', 'data_requests'] LOOP
         EXECUTE format('ALTER TABLE %I ENABLE ROW LEVEL SECURITY', name);
         EXECUTE format($policy$CREATE POLICY one_tenant ON %I
             USING (tenant = current_setting('countersign.tenant')::integer)$policy$, name);
         EXECUTE format('GRANT SELECT, INSERT, DELETE ON %I TO countersign_service', name);
     END LOOP;
 END $$;
+GRANT UPDATE ON alerts, alert_cursors, acknowledgements TO countersign_service;

@@ -20,6 +20,9 @@ pub struct WaitingCall {
     pub values: Map<String, Value>,
     /// False on the caller's own host or account.
     pub may_decide: bool,
+    /// A block in force covers it, so it would not run even if it were approved.
+    #[serde(default)]
+    pub blocked: bool,
 }
 
 #[derive(Serialize, Deserialize, ToSchema)]

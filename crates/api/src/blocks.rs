@@ -15,6 +15,15 @@ pub struct Block {
     /// For a host or a session.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host_name: Option<String>,
+    /// For a session or a digest: the program that the records name.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub program: Option<String>,
+    /// No record that is kept has this program or credential, or no account is this person's. It may be mistyped.
+    #[serde(default)]
+    pub matches_nothing: bool,
+    /// In the answer to a request: this block was in force already, and no other was placed.
+    #[serde(default)]
+    pub repeated: bool,
     pub placed_at: Time,
     pub placed_by: String,
     #[serde(skip_serializing_if = "Option::is_none")]

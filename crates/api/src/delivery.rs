@@ -1,6 +1,6 @@
 //! Webhooks and OTLP collectors.
 
-use countersign_record::{Id, Time};
+use countersign_record::{Id, Time, schema::Severity};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -12,7 +12,14 @@ pub struct Webhook {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub name: Option<String>,
     pub created_at: Time,
-    /// Findings that it has not yet taken.
+    /// `finding`, `alert` or both.
+    pub kinds: Vec<String>,
+    /// The lowest that it gets.
+    #[schema(value_type = String)]
+    pub severity: Severity,
+    /// `standard`, `slack`, `splunk_hec` or `ocsf`.
+    pub format: String,
+    /// Messages that it has not yet taken.
     pub waiting: i64,
     #[serde(flatten)]
     pub health: OutletHealth,

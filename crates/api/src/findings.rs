@@ -1,6 +1,6 @@
 //! Integrity problems, as people and webhooks see them.
 
-use countersign_record::{Id, Time};
+use countersign_record::{Id, Time, schema::Severity};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use utoipa::ToSchema;
@@ -9,7 +9,20 @@ use utoipa::ToSchema;
 pub struct FindingView {
     pub id: Id,
     pub kind: FindingKind,
+    /// `low`, `medium` or `high`, by its kind.
+    #[schema(value_type = String)]
+    pub severity: Severity,
     pub found_at: Time,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub acknowledged_at: Option<Time>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub acknowledged_by: Option<String>,
+    /// Why it was acknowledged.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub reason: Option<String>,
+    /// The service record that says so.
+    #[serde(skip)]
+    pub acknowledgement: Option<u64>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resolved_at: Option<Time>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -62,6 +75,16 @@ impl FindingKind {
 
     pub fn word(self) -> &'static str {
         FindingKind::WORDS.iter().find(|(_, kind)| *kind == self).map_or("", |(word, _)| word)
+    }
+
+    pub fn severity(self) -> Severity {
+        use FindingKind::*;
+        match self {
+            BrokenChain | BrokenLog | Rollback | SplitView | WitnessDispute | IndexMismatch
+            | UnlawfulDeletion | VerificationFailed => Severity::High,
+            RejectedRecord | Fork | SilentHost | DeliveryFailed | Undelivered | DamagedMirror
+            | DamagedJournal => Severity::Medium,
+        }
     }
 
     /// The others are about copies outside the database, and put no record in doubt.

@@ -22,6 +22,11 @@ pub struct Host {
     pub last_sequence: i64,
     pub chains: i64,
     pub open_findings: i64,
+    /// Those that someone has acknowledged, and that still hold.
+    #[serde(default)]
+    pub acknowledged_findings: i64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub revoked_at: Option<Time>,
     #[serde(default)]
     pub labels: Vec<String>,
     /// The version that it has acknowledged. Absent if its gateway is not known to enforce rules.

@@ -3,10 +3,12 @@
 //! A type's name and its doc comments are published in `/openapi.json`.
 
 mod actions;
+mod alerts;
 mod approvals;
 mod blocks;
 #[cfg(feature = "client")]
 pub mod client;
+mod conversations;
 mod delivery;
 mod envelope;
 mod events;
@@ -26,8 +28,10 @@ mod stats;
 mod tokens;
 
 pub use actions::*;
+pub use alerts::*;
 pub use approvals::*;
 pub use blocks::*;
+pub use conversations::*;
 pub use delivery::*;
 pub use envelope::*;
 pub use events::*;

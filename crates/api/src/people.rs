@@ -1,6 +1,6 @@
 //! People, their groups and their local accounts.
 
-use countersign_record::Time;
+use countersign_record::{Id, Time};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
@@ -13,6 +13,9 @@ pub struct Person {
     /// Those granted, and those of their groups.
     pub roles: Vec<Role>,
     pub granted_roles: Vec<Role>,
+    /// Those of their break-glass tokens that still work.
+    #[serde(default)]
+    pub break_glass_roles: Vec<Role>,
     /// Those that gave a role at their last sign-in.
     pub groups: Vec<String>,
     /// Who they are at the provider.
@@ -44,4 +47,18 @@ pub struct AccountMapping {
     /// When it became theirs. Absent if all that it ever did is.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub since: Option<Time>,
+}
+
+/// A request for all that is held about a person.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct DataRequest {
+    pub id: Id,
+    pub person: String,
+    pub reason: String,
+    pub requested_by: String,
+    pub requested_at: Time,
+    /// Until then, the person or an investigator can fetch the file.
+    pub expires_at: Time,
+    /// Whether the caller can, now.
+    pub may_fetch: bool,
 }

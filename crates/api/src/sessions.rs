@@ -4,7 +4,7 @@ use countersign_record::{Id, Time, schema::Actor, sentence};
 use serde::{Deserialize, Serialize};
 use utoipa::ToSchema;
 
-#[derive(Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Serialize, Deserialize, ToSchema)]
 pub struct ActorView {
     pub host: String,
     pub host_id: Id,
@@ -18,7 +18,7 @@ pub struct ActorView {
 }
 
 /// What the hook of a reported action says of its agent.
-#[derive(Default, Serialize, Deserialize, ToSchema)]
+#[derive(Clone, Default, Serialize, Deserialize, ToSchema)]
 pub struct AgentContext {
     /// Such as `claude-code`.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -101,6 +101,7 @@ const BY_SIGNALS: &[(&str, &[Signal], &str)] = &[
     ("git.commit", &[Signal::ChecksSkipped], "make a Git commit without its checks"),
     ("script.run", &[Signal::RunsDownload], "run downloaded or decoded code"),
     ("http", &[Signal::CredentialRead, Signal::SendsData], "send credentials over HTTP"),
+    ("http", &[Signal::SendsData], "send data over HTTP"),
     ("file.read", &[Signal::CredentialRead], "read credentials"),
     ("system.read", &[Signal::CredentialRead], "print environment variables"),
     ("secret", &[Signal::CredentialRead], "ask for a secret"),

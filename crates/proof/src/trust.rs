@@ -16,6 +16,8 @@ pub const MAX_BYTES: usize = 64 * 1024;
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Trust {
     pub tenant: Id,
+    /// The tenant's, for the reader. No bundle vouches for it.
+    pub name: Option<String>,
     pub log: Log,
     /// The generation for which the file spells out the log's key. Later ones are trusted too.
     pub generation: u32,
@@ -42,6 +44,7 @@ pub struct Cosignature {
 struct File {
     version: u32,
     tenant: Id,
+    name: Option<String>,
     log: String,
     #[serde(default)]
     witnesses: Vec<String>,
@@ -86,6 +89,7 @@ impl Trust {
         }
         Ok(Trust {
             tenant: file.tenant,
+            name: file.name,
             log,
             generation,
             witnesses,
@@ -114,6 +118,7 @@ impl fmt::Display for Trust {
             "# Countersign trust file. It holds no secret. Keep it apart from the bundles that it checks."
         )?;
         writeln!(f, "version = 1\ntenant = \"{}\"", self.tenant)?;
+        self.name.iter().try_for_each(|name| writeln!(f, "name = {}", toml::Value::from(name.as_str())))?;
         writeln!(f, "log = {}", quoted(&self.log.named_key(self.generation)))?;
         writeln!(f, "\n# `verify` fails unless `quorum` of these witnesses have cosigned.\nwitnesses = [")?;
         self.witnesses.iter().try_for_each(|key| writeln!(f, "  {},", quoted(key)))?;
@@ -138,6 +143,7 @@ mod tests {
         let witnesses = witness_seeds.iter().enumerate().map(witness).collect();
         Trust {
             tenant: TENANT,
+            name: Some("acme".into()),
             log: Log::new("countersign/a", key(1)).unwrap(),
             generation: 1,
             witnesses,
@@ -172,7 +178,7 @@ mod tests {
         assert!(refusal(trust(&[2], 2).to_string()).contains("`quorum` is more"));
         assert!(
             refusal(trust(&[2], 1).to_string().replace("\nquorum", "\nqourum"))
-                .contains("line 10: unknown field")
+                .contains("line 11: unknown field")
         );
     }
 }

@@ -108,6 +108,11 @@ fn reported(who: &str, authority: &Authority, action: &Action, result: Option<&O
     format!("{what}{boundary}: {approved}{ending}. Reported{late} by the agent {who}{checks}.")
 }
 
+/// An action's sentence, for a place that has already said which agent reported it.
+pub fn without_reporter(sentence: &str) -> &str {
+    sentence.find(". Reported").map_or(sentence, |end| &sentence[..=end])
+}
+
 fn strictest_rule(authority: &Authority) -> String {
     authority.rules.first().map_or("a rule".into(), |name| format!("the rule {name}"))
 }

@@ -23,7 +23,7 @@ impl Time {
 
     /// The first moment after a period that is said to last until `text`. A date is part of the period, to its end in UTC.
     pub fn parse_end(text: &str) -> Result<Time, &'static str> {
-        let is_date = text.trim().parse::<Timestamp>().is_err();
+        let is_date = !text.contains(':');
         text.parse().map(|time: Time| if is_date { time + Duration::from_secs(86_400) } else { time })
     }
 
@@ -62,11 +62,12 @@ impl fmt::Display for Time {
 impl FromStr for Time {
     type Err = &'static str;
 
-    /// Takes RFC 3339, or a date, which means its first moment in UTC.
+    /// Takes RFC 3339, a time as the console shows it, or a date, which means its first moment in UTC.
     fn from_str(text: &str) -> Result<Time, Self::Err> {
         let text = text.trim();
         text.parse()
-            .or_else(|_| format!("{text}T00:00:00Z").parse())
+            .or_else(|_| text.to_uppercase().replace(" UTC", "Z").parse())
+.or_else(|_| format!("{text}T00:00:00Z").parse())
             .map(|stamp: Timestamp| Time::from_ms(stamp.as_millisecond()))
             .map_err(|_| "a time is a date such as 2026-03-02, or RFC 3339 with its offset, such as 2026-03-02T14:05:00Z")
     }
@@ -135,7 +136,9 @@ mod tests {
 
     #[test]
     fn times_read_as_people_type_them() {
-        for text in ["2026-03-02", " 2026-03-02T00:00:00Z", "2026-03-02 01:00:00+01:00"] {
+        for text in
+            ["2026-03-02", " 2026-03-02T00:00:00Z", "2026-03-02 01:00:00+01:00", "2026-03-02 00:00:00 UTC"]
+        {
             assert_eq!(text.parse::<Time>().unwrap().to_string(), "2026-03-02T00:00:00.000Z");
         }
         for ambiguous in ["02/03/2026", "2026-03-02T14:05:00", ""] {

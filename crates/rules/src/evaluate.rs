@@ -1,4 +1,4 @@
-//! The one evaluator, for hooks, `wrap`, contracts and the server's dry runs.
+//! The one evaluator, for hooks, `wrap`, contracts and the server's alerts and dry runs.
 
 use std::cmp::Reverse;
 
@@ -49,10 +49,7 @@ impl<'a> Subject<'a> {
     pub fn matches(&self, rule: &Rule) -> bool {
         let Some(when) = rule.when.as_ref().filter(|when| self.meets(when)) else { return false };
         let unless = rule.unless.as_ref().filter(|unless| self.meets(unless));
-        // As in a search, an effect with no other filter of steps is the action's own.
-        let names_steps =
-            [&when.operation, &when.destination, &when.resource].iter().any(|list| !list.is_empty());
-        let asks_own_effect = !when.effect.is_empty() && !names_steps && when.signals.is_empty();
+        let asks_own_effect = asks_own_effect(when);
         self.steps.iter().any(|step| {
             step_meets(step, when)
                 && (!asks_own_effect || step.effect == self.effect)
@@ -60,11 +57,22 @@ impl<'a> Subject<'a> {
         })
     }
 
-    /// The filters that are about the call as a whole.
-    fn meets(&self, filters: &Filters) -> bool {
+    /// False if the rule matches this action under no client, mode or host.
+    pub fn may_match(&self, rule: &Rule) -> bool {
+        rule.when.as_ref().is_some_and(|when| {
+            self.action_meets(when) && self.steps.iter().any(|step| step_meets(step, when))
+        })
+    }
+
+    fn action_meets(&self, filters: &Filters) -> bool {
         any(&filters.name, |name| *name == self.name)
             && any(&filters.credential, |name| Some(name) == self.credential.as_ref())
             && any(&filters.assurance, |assurance| *assurance == self.assurance)
+    }
+
+    /// The filters that are about the call as a whole.
+    fn meets(&self, filters: &Filters) -> bool {
+        self.action_meets(filters)
             && any(&filters.client, |name| Some(name.as_str()) == self.client)
             && any(&filters.permission_mode, |mode| Some(*mode) == self.permission_mode)
             && any(&filters.host_label, |label| self.host_labels.contains(label))
@@ -76,6 +84,13 @@ pub fn matching<'r>(rules: &'r [Rule], subject: &Subject) -> Vec<&'r Rule> {
     let mut matched: Vec<_> = rules.iter().filter(|rule| subject.matches(rule)).collect();
     matched.sort_by_key(|rule| Reverse(rule.then));
     matched
+}
+
+/// As in a search, an effect with no other filter of steps is the action's own.
+pub(crate) fn asks_own_effect(when: &Filters) -> bool {
+    let names_steps =
+        [&when.operation, &when.destination, &when.resource].iter().any(|list| !list.is_empty());
+    !when.effect.is_empty() && !names_steps && when.signals.is_empty()
 }
 
 /// A value that is not known meets no filter, not even `*`.

@@ -76,7 +76,7 @@ fn condition((key, values): (&str, Vec<&str>)) -> String {
 }
 
 /// Each key that has values, with their words.
-fn given(filters: &Filters) -> impl Iterator<Item = (&'static str, Vec<&str>)> {
+pub(crate) fn given(filters: &Filters) -> impl Iterator<Item = (&'static str, Vec<&str>)> {
     fn texts(list: &[String]) -> Vec<&str> {
         list.iter().map(String::as_str).collect()
     }

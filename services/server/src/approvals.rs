@@ -1,7 +1,7 @@
 //! What a second person sees, and their decision.
 
 use countersign_api::{ActorView, AskedAction, DecidedCall, WaitingCall};
-use countersign_record::{Id, Word, sentence};
+use countersign_record::{Id, Word, schema::BlockPlaced, sentence};
 use countersign_store::{self as store, Transaction, approval_requests::RequestRow};
 use countersign_wire::{Order, rpc};
 
@@ -108,8 +108,21 @@ async fn view(
     else {
         return Ok(None);
     };
+    let none = BlockPlaced::default;
+    let mut subjects = vec![
+        BlockPlaced { host: Some(host_id.to_vec()), ..none() },
+        BlockPlaced { session: Some(actor.session_id.clone()), ..none() },
+        BlockPlaced { credential: action.credential.clone(), ..none() },
+        BlockPlaced { person: person.clone(), ..none() },
+        BlockPlaced { script_digest: actor.script_digest.clone(), ..none() },
+    ];
+    // A block of a program takes either digest.
+    let digests = [&actor.executable_digest, &actor.script_digest];
+    subjects.extend(digests.map(|digest| BlockPlaced { executable_digest: digest.clone(), ..none() }));
+    let blocked = store::blocks::any_in_force(transaction, tenant.row_keys(), &subjects).await?;
     Ok(Some(WaitingCall {
         id,
+        blocked,
         requested_at: row.asked_at,
         expires_at: row.expires_at,
         sentence: sentence::approval_request(

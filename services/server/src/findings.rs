@@ -1,12 +1,8 @@
 //! Raises and resolves findings, which say that the evidence itself is in doubt.
 
-use countersign_api::{FindingKind, FindingView};
+use countersign_api::FindingKind;
 use countersign_proof::verify::{self, Problem, Reason};
-use countersign_record::{Id, Time};
-use countersign_store::{
-    self as store, Transaction,
-    findings::{Finding, FindingFilter},
-};
+use countersign_store::{self as store, Transaction, findings::Finding};
 
 use crate::{error::Result, tenant::Tenant};
 
@@ -44,16 +40,6 @@ pub(crate) async fn resolve_others(tenant: &Tenant, kind: FindingKind, spared: &
     Ok(transaction.commit().await?)
 }
 
-/// Newest first, from just below a finding's time and id.
-pub(crate) async fn list(
-    tenant: &Tenant,
-    filter: &FindingFilter,
-    below: Option<(Time, Id)>,
-    most: i64,
-) -> Result<Vec<FindingView>> {
-    Ok(store::findings::list(&mut tenant.begin().await?, filter, below, most).await?)
-}
-
 /// The finding for what a verification has reported.
 pub(crate) fn of_problem(problem: &Problem, checkpoint: Option<&str>) -> Finding {
     let kind = match problem.kind {
@@ -77,6 +63,8 @@ pub(crate) fn of_problem(problem: &Problem, checkpoint: Option<&str>) -> Finding
 
 #[cfg(test)]
 mod tests {
+    use countersign_record::Id;
+
     use super::*;
 
     /// A stored finding's id comes from these words, so renaming one would raise old findings a second time.

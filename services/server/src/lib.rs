@@ -10,14 +10,15 @@
 //! 7. service_log
 //! 8. access, orders
 //! 9. approvals, search
-//! 10. blocks, feed, publishing, retention
-//! 11. delivery, fleet, restore
+//! 10. alerts, blocks, feed, publishing, retention
+//! 11. delivery, fleet, personal_data, restore
 //! 12. ingest, integrity
 //! 13. http
 //! 14. api, console
 //! 15. app
 
 mod access;
+mod alerts;
 mod api;
 mod app;
 mod approvals;
@@ -36,6 +37,7 @@ mod keys;
 mod log;
 mod mirror;
 mod orders;
+mod personal_data;
 mod publishing;
 mod restore;
 mod retention;

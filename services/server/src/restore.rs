@@ -2,11 +2,10 @@
 
 use countersign_api::{FindingKind, Generation};
 use countersign_record::schema::{GenerationStarted, notice};
-use countersign_store::{self as store, findings::FindingFilter};
+use countersign_store as store;
 
 use crate::{
     error::{Error, Result},
-    findings,
     log::{self, Append},
     retention,
     service_log::{self, Entry},
@@ -19,9 +18,8 @@ pub(crate) async fn start_generation(tenant: &Tenant, by: &str, reason: &str) ->
     let disputed = match service_log::compare_with_mirror(tenant).await {
         // A witness that holds another history can never cosign this generation again.
         Ok(()) => {
-            let open =
-                FindingFilter { kind: Some(FindingKind::WitnessDispute), open: Some(true), host: None };
-            if findings::list(tenant, &open, None, 1).await?.is_empty() {
+            let open = store::findings::open_kinds(&mut tenant.begin().await?).await?;
+            if !open.iter().any(|(kind, _)| *kind == FindingKind::WitnessDispute) {
                 return Err(Error::Conflict(
                     "the log is not halted and no witness disputes it, so it needs no new generation",
                 ));

@@ -83,6 +83,20 @@ pub async fn list(
         .await
 }
 
+/// All that are or were the person's, each with its host's name.
+pub async fn spans_of(transaction: &mut Transaction, person: &str) -> Result<Vec<NamedSpan>> {
+    let sql = "SELECT a.*, h.name FROM accounts a JOIN hosts h ON h.tenant = $1 AND h.id = a.host
+        WHERE a.tenant = $1 AND a.person = $2 ORDER BY h.name, a.account, a.since_ms";
+    transaction.all(sql, &[&person]).await
+}
+
+pub struct NamedSpan {
+    pub host_name: String,
+    pub span: Span,
+}
+
+from_row!(NamedSpan { host_name = "name"; |row| span: Span::from_row(row)? });
+
 /// How many are or were the person's.
 pub async fn count_of(transaction: &mut Transaction, person: &str) -> Result<u64> {
     transaction

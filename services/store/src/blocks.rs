@@ -92,6 +92,17 @@ pub async fn in_force(
     transaction.one("SELECT count(*), (array_agg(id) FILTER (WHERE subject_key = $2))[1] FROM blocks WHERE tenant = $1 AND lifted IS NULL", &[&subject_key(keys, like)]).await
 }
 
+/// Whether a block in force has the subject of any of these.
+pub async fn any_in_force(
+    transaction: &mut Transaction,
+    keys: RowKeys<'_>,
+    like: &[BlockPlaced],
+) -> Result<bool> {
+    let subjects = Vec::from_iter(like.iter().map(|placed| subject_key(keys, placed)));
+    let sql = "SELECT FROM blocks WHERE tenant = $1 AND lifted IS NULL AND subject_key = ANY($2)";
+    transaction.exists(sql, &[&subjects]).await
+}
+
 pub async fn is_in_force(transaction: &mut Transaction, id: Id) -> Result<Option<bool>> {
     transaction.optional("SELECT lifted IS NULL FROM blocks WHERE tenant = $1 AND id = $2", &[&id]).await
 }

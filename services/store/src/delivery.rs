@@ -2,14 +2,21 @@
 //! `delivery_targets` which replica is serving each of either kind, and how it has been answering.
 
 use countersign_api::{OutletHealth, Webhook};
-use countersign_record::{Id, Time, schema::WebhookAdded};
+use countersign_record::{
+    Id, Time,
+    schema::{Severity, WebhookAdded},
+};
 
 use crate::{Result, Transaction, database::Tables, id, values::from_row};
 
 from_row!(OutletHealth {
     last_delivery_at = "delivered_ms", error; |row| failures: row.read::<Option<_>>("failures")?.unwrap_or(0)
 });
-from_row!(Webhook { id, origin, name, created_at = "created_ms", waiting; |row| health: OutletHealth::from_row(row)? });
+from_row!(Webhook { id, origin, name, created_at = "created_ms", kinds, severity, format, waiting; |row| health: OutletHealth::from_row(row)? });
+
+/// When the subject of the message `a` was found or raised.
+const CAME_UP: &str = "coalesce((SELECT found_ms FROM findings WHERE tenant = $1 AND id = a.subject),
+    (SELECT raised_ms FROM alerts WHERE tenant = $1 AND id = a.subject))";
 
 /// One replica's right to serve a target for a while.
 #[derive(Clone, Copy)]
@@ -131,15 +138,15 @@ pub async fn webhooks(transaction: &mut Transaction) -> Result<Vec<Webhook>> {
          FROM webhooks w JOIN delivery_targets USING (tenant, id) WHERE tenant = $1 ORDER BY id", &[]).await
 }
 
-/// Each webhook's id and origin, when the oldest finding that waits for it was found, and its last error.
+/// Each webhook's id and origin, when the oldest of what waits for it came up, and its last error.
 pub async fn webhook_backlogs(
     transaction: &mut Transaction,
 ) -> Result<Vec<(Id, String, Option<Time>, Option<String>)>> {
-    transaction.all("SELECT w.id, w.origin,
-                (SELECT min(found_ms) FROM webhook_outbox a JOIN findings f ON f.tenant = $1 AND f.id = a.finding
-                 WHERE a.tenant = $1 AND a.webhook = w.id),
-                (SELECT error FROM delivery_targets WHERE tenant = $1 AND id = w.id)
-         FROM webhooks w WHERE tenant = $1", &[]).await
+    let sql = format!(
+        "SELECT w.id, w.origin, (SELECT min({CAME_UP}) FROM webhook_outbox a WHERE a.tenant = $1 AND a.webhook = w.id),
+            (SELECT error FROM delivery_targets WHERE tenant = $1 AND id = w.id) FROM webhooks w WHERE tenant = $1"
+    );
+    transaction.all(&sql, &[]).await
 }
 
 /// The sealed service record that added it, which holds its URL.
@@ -147,17 +154,14 @@ pub async fn webhook_record(transaction: &mut Transaction, id: Id) -> Result<Opt
     transaction.optional("SELECT sequence FROM webhooks WHERE tenant = $1 AND id = $2", &[&id]).await
 }
 
-/// Counts an attempt at the message that has failed least, and gives its id and its finding.
+/// Counts an attempt at the message that has failed least, and gives its id and that of its finding or alert.
 pub async fn next_message(transaction: &mut Transaction, webhook: Id) -> Result<Option<(Id, Id)>> {
-    transaction
-        .optional(
-            "UPDATE webhook_outbox SET attempts = attempts + 1 WHERE tenant = $1 AND webhook = $2 AND id = (
-                 SELECT a.id FROM webhook_outbox a LEFT JOIN findings f ON f.tenant = $1 AND f.id = a.finding
-                 WHERE a.tenant = $1 AND a.webhook = $2 ORDER BY a.attempts, f.found_ms LIMIT 1)
-             RETURNING id, finding",
-            &[&webhook],
-        )
-        .await
+    let sql = format!(
+        "UPDATE webhook_outbox SET attempts = attempts + 1 WHERE tenant = $1 AND webhook = $2 AND id = (
+            SELECT id FROM webhook_outbox a WHERE tenant = $1 AND webhook = $2 ORDER BY attempts, {CAME_UP} LIMIT 1)
+        RETURNING id, subject"
+    );
+    transaction.optional(&sql, &[&webhook]).await
 }
 
 pub async fn note_sent(transaction: &mut Transaction, webhook: Id, message: Id) -> Result<()> {
@@ -169,8 +173,18 @@ pub async fn note_sent(transaction: &mut Transaction, webhook: Id, message: Id) 
         .await
 }
 
-pub(crate) async fn queue_for_webhooks(transaction: &mut Transaction, finding: Id) -> Result<()> {
-    transaction.change("INSERT INTO webhook_outbox (tenant, webhook, finding, id) SELECT tenant, id, $2, $3 FROM webhooks WHERE tenant = $1", &[&finding, &Id::random()]).await
+/// For each webhook that takes that kind and severity.
+pub(crate) async fn queue_for_webhooks(
+    transaction: &mut Transaction,
+    message: Id,
+    subject: Id,
+    kind: &str,
+    severity: Severity,
+) -> Result<()> {
+    let sql =
+        "INSERT INTO webhook_outbox (tenant, webhook, id, subject) SELECT tenant, id, $2, $3 FROM webhooks
+        WHERE tenant = $1 AND $4 = ANY(kinds) AND severity <= $5 ON CONFLICT DO NOTHING";
+    transaction.change(sql, &[&message, &subject, &kind, &severity]).await
 }
 
 pub(crate) async fn add_webhook(
@@ -179,8 +193,12 @@ pub(crate) async fn add_webhook(
     sequence: u64,
     at: Time,
 ) -> Result<()> {
-    transaction.change("WITH outlet AS (INSERT INTO @delivery_targets (tenant, id) VALUES ($1, $2))
-         INSERT INTO @webhooks (tenant, id, origin, name, created_ms, sequence) VALUES ($1, $2, $3, $4, $5, $6)", &[&id(&added.id)?, &added.origin, &added.name, &at, &sequence]).await
+    let sql = "WITH target AS (INSERT INTO @delivery_targets (tenant, id) VALUES ($1, $2))
+        INSERT INTO @webhooks (tenant, id, origin, name, created_ms, sequence, kinds, severity, format)
+        VALUES ($1, $2, $3, $4, $5, $6, coalesce(nullif($7, '{}'), '{finding}'), $8, coalesce($9, 'standard'))";
+    let WebhookAdded { origin, name, kinds, format, .. } = added;
+    let severity = added.severity().max(Severity::Low);
+    transaction.change(sql, &[&id(&added.id)?, origin, name, &at, &sequence, kinds, &severity, format]).await
 }
 
 pub(crate) async fn remove_webhook(transaction: &mut Transaction, id: Id) -> Result<()> {

@@ -1,7 +1,7 @@
 //! What each service record does to the tables. The same code runs when the record is written, when a restore replays
 //! it, and when an audit derives the tables again.
 
-use countersign_api::FindingKind;
+use countersign_api::{BuiltIn, FindingKind};
 use countersign_record::{
     Time,
     schema::{
@@ -11,7 +11,8 @@ use countersign_record::{
 use serde_json::json;
 
 use crate::{
-    Error, Result, RowKeys, Transaction, accounts, blocks, chains, delivery, enrollments, erasures, expiries,
+    Error, Result, RowKeys, Transaction, accounts, acknowledgements, alerts, blocks, chains, data_requests,
+    delivery, enrollments, erasures, expiries,
     findings::{self, Finding},
     holds, hosts, id, logs, people, policies, published, search, tenants, tokens,
 };
@@ -102,17 +103,29 @@ async fn apply_retention(
     kind: &retention::Kind,
 ) -> Result<Vec<DeletedAttempts>> {
     use retention::Kind::*;
+    // The act after a notice says who asked, and why.
+    let request = record.sequence + 1;
     match kind {
-        PolicySet(set) => policies::add(transaction, *set, record.sequence, at).await?,
+        PolicySet(set) => {
+            if policies::add(transaction, *set, record.sequence, at).await? {
+                alerts::raise_for_act(transaction, keys, BuiltIn::RETENTION_SHORTENED, request, at).await?;
+            }
+        }
         PolicyCancelled(cancelled) => policies::cancel(transaction, cancelled.version, at).await?,
         HoldPlaced(placed) => holds::place(transaction, placed, record.sequence, at).await?,
-        HoldReleased(released) => holds::release(transaction, released, at).await?,
+        HoldReleased(released) => {
+            holds::release(transaction, released, at).await?;
+            alerts::raise_for_act(transaction, keys, BuiltIn::HOLD_RELEASED, request, at).await?;
+        }
         ChainsHeld(_) => {}
         RecordsExpired(certificate) => {
             expiries::add(transaction, certificate, record.sequence, record.leaf, at).await?
         }
         ChainsExpired(ends) => chains::note_expired(transaction, ends).await?,
-        ErasureRequested(requested) => erasures::add(transaction, requested, record.sequence, at).await?,
+        ErasureRequested(requested) => {
+            erasures::add(transaction, requested, record.sequence, at).await?;
+            alerts::raise_for_act(transaction, keys, BuiltIn::ERASURE_REQUESTED, request, at).await?;
+        }
         ErasureCancelled(cancelled) => erasures::cancel(transaction, id(&cancelled.id)?, at).await?,
         RecordsErased(certificate) => {
             let mut counts = erasures::erase(transaction, keys, certificate).await?;
@@ -131,7 +144,13 @@ async fn apply_act(
 ) -> Result<()> {
     use act::Kind;
     let (by, at) = (&*act.by, Time::from_ms(act.at_ms));
+    if alerts::makes_an_administrator(transaction, act).await? {
+        alerts::raise_for_act(transaction, keys, BuiltIn::NEW_ADMINISTRATOR, record.sequence, at).await?;
+    }
     match act.kind.as_ref().ok_or(DAMAGED)? {
+        Kind::RulesWritten(written) if written.is_weaker => {
+            alerts::raise_for_act(transaction, keys, BuiltIn::RULES_WEAKENED, record.sequence, at).await?
+        }
         // Rules take effect with the notice that follows their text.
         Kind::ForensicRead(_) | Kind::Operation(_) | Kind::RulesWritten(_) => {}
         Kind::ContractPublished(contract) => {
@@ -216,6 +235,22 @@ async fn apply_act(
         Kind::WebhookAdded(added) => delivery::add_webhook(transaction, added, record.sequence, at).await?,
         Kind::WebhookRemoved(removed) => delivery::remove_webhook(transaction, id(&removed.id)?).await?,
         Kind::FindingRaised(raised) => findings::note_recorded(transaction, raised, at).await?,
+        Kind::FindingAcknowledged(acknowledged) => {
+            acknowledgements::add(transaction, id(&acknowledged.finding)?, None, record.sequence, at).await?
+        }
+        Kind::AlertClosed(closed) => {
+            acknowledgements::add(
+                transaction,
+                id(&closed.alert)?,
+                Some(&closed.resolution),
+                record.sequence,
+                at,
+            )
+            .await?
+        }
+        Kind::PersonalDataRequested(request) => {
+            data_requests::add(transaction, request, record.sequence).await?
+        }
         Kind::DeletionsCounted(counted) => search::note_deletions_counted(transaction, counted).await?,
     }
     Ok(())

@@ -29,12 +29,20 @@ pub struct Finding {
 
 #[derive(Default)]
 pub struct FindingFilter {
+    pub id: Option<Id>,
     pub kind: Option<FindingKind>,
     pub host: Option<Id>,
+    /// Neither resolved nor acknowledged.
     pub open: Option<bool>,
 }
 
-from_row!(FindingView { id, kind, found_at = "found_ms", resolved_at = "resolved_ms", host, host_name, detail, evidence });
+from_row!(FindingView { id, kind, found_at = "found_ms", resolved_at = "resolved_ms", host, host_name, detail, evidence,
+    acknowledged_at = "at_ms", acknowledgement = "record";
+    |row| severity: row.read::<FindingKind>("kind")?.severity(), acknowledged_by: None, reason: None });
+
+/// Each as `f`, with `a` if it has been acknowledged since it was last found.
+pub(crate) const WITH_ACKNOWLEDGEMENTS: &str =
+    "findings f LEFT JOIN acknowledgements a ON a.tenant = $1 AND a.id = f.id AND a.at_ms >= f.found_ms";
 
 impl Finding {
     pub fn id(&self, keys: RowKeys) -> Id {
@@ -44,7 +52,7 @@ impl Finding {
     }
 }
 
-/// Stores it and queues it for every webhook, unless it is open already.
+/// Stores it and queues it for the webhooks, unless it is open already.
 pub async fn raise(
     transaction: &mut Transaction,
     keys: RowKeys<'_>,
@@ -57,7 +65,7 @@ pub async fn raise(
              ON CONFLICT (tenant, id) DO UPDATE SET resolved_ms = NULL, detail = $5, evidence = $6, found_ms = $7
              WHERE findings.resolved_ms IS NOT NULL", &[&id, kind, host, detail, evidence, &now]).await? > 0 {
         tracing::warn!(tenant = %keys.tenant, finding = %id, kind = kind.word(), "new finding; `countersign findings` shows it");
-        delivery::queue_for_webhooks(transaction, id).await?;
+        delivery::queue_for_webhooks(transaction, Id::random(), id, "finding", kind.severity()).await?;
     }
     Ok(())
 }
@@ -70,26 +78,29 @@ pub async fn list(
     most: i64,
 ) -> Result<Vec<FindingView>> {
     let (time, id) = below.unwrap_or((Time::MAX, Id::default()));
-    let sql =
-        "SELECT f.*, h.name AS host_name FROM findings f LEFT JOIN hosts h ON h.tenant = $1 AND h.id = f.host
-               WHERE f.tenant = $1 AND (f.found_ms, f.id) < ($2, $3) AND ($4 IS NULL OR f.kind = $4)
-               AND ($5 IS NULL OR f.host = $5) AND ($6 IS NULL OR (f.resolved_ms IS NULL) = $6)
-               ORDER BY f.found_ms DESC, f.id DESC LIMIT $7";
-    transaction.all(sql, &[&time, &id, &filter.kind, &filter.host, &filter.open, &most]).await
+    let sql = format!(
+        "SELECT f.*, a.at_ms, a.record, (SELECT name FROM hosts WHERE tenant = $1 AND id = f.host) AS host_name
+        FROM {WITH_ACKNOWLEDGEMENTS} WHERE f.tenant = $1 AND (f.found_ms, f.id) < ($2, $3)
+            AND ($4 IS NULL OR f.kind = $4) AND ($5 IS NULL OR f.host = $5) AND ($6 IS NULL OR f.id = $6)
+            AND ($7 IS NULL OR (f.resolved_ms IS NULL AND a.id IS NULL) = $7)
+        ORDER BY f.found_ms DESC, f.id DESC LIMIT $8"
+    );
+    let FindingFilter { kind, host, id: only, open } = filter;
+    transaction.all(&sql, &[&time, &id, kind, host, only, open, &most]).await
 }
 
 pub async fn find(transaction: &mut Transaction, id: Id) -> Result<Option<FindingView>> {
-    let sql =
-        "SELECT f.*, h.name AS host_name FROM findings f LEFT JOIN hosts h ON h.tenant = $1 AND h.id = f.host
-               WHERE f.tenant = $1 AND f.id = $2";
-    transaction.optional(sql, &[&id]).await
+    Ok(list(transaction, &FindingFilter { id: Some(id), ..FindingFilter::default() }, None, 1).await?.pop())
 }
 
 pub async fn count_open(transaction: &mut Transaction) -> Result<i64> {
-    transaction.one("SELECT count(*) FROM findings WHERE tenant = $1 AND resolved_ms IS NULL", &[]).await
+    let sql = format!(
+        "SELECT count(*) FROM {WITH_ACKNOWLEDGEMENTS} WHERE f.tenant = $1 AND f.resolved_ms IS NULL AND a.id IS NULL"
+    );
+    transaction.one(&sql, &[]).await
 }
 
-/// Each kind that is open, with whether the finding names no host.
+/// Each kind that is not resolved, acknowledged or not, with whether the finding names no host.
 pub async fn open_kinds(transaction: &mut Transaction) -> Result<Vec<(FindingKind, bool)>> {
     transaction.all("SELECT DISTINCT kind, host IS NULL OR host = $2 FROM findings WHERE tenant = $1 AND resolved_ms IS NULL", &[&Id::SERVICE]).await
 }

@@ -6,11 +6,10 @@ use countersign_record::{
     schema::{HostEnrolled, HostLabelled, HostNamed, HostRetired},
 };
 
-use crate::{Result, Transaction, id, values::from_row};
+use crate::{Result, Transaction, findings::WITH_ACKNOWLEDGEMENTS, id, values::from_row};
 
 from_row!(Host { id, name, owner, labels, rules_version = "rules_held", lacks_contracts, state, ephemeral, enrollment, enrolled_at = "enrolled_ms", last_contact_at = "contact_ms",
-    last_sequence, chains, open_findings
-});
+    last_sequence, chains, open_findings, acknowledged_findings, revoked_at = "revoked_ms" });
 
 /// Which hosts a list takes, if there are too many.
 #[derive(Clone, Copy)]
@@ -31,8 +30,7 @@ pub async fn list(
         Choice::From(first) => (first, "id"),
         Choice::MostRelevant => (Id::default(), "ending IS NOT NULL, enrolled_ms DESC"),
     };
-    transaction.all(&format!("SELECT h.*, c.*,
-                (SELECT count(*) FROM findings f WHERE f.tenant = $1 AND f.host = h.id AND f.resolved_ms IS NULL) AS open_findings,
+    transaction.all(&format!("SELECT h.*, c.*, f.*,
                h.blocks_held < (SELECT coalesce(max(record), 0) FROM published_contracts WHERE tenant = $1) AS lacks_contracts,
                 CASE WHEN h.revoked_ms IS NOT NULL THEN coalesce(h.ending, 'revoked') WHEN c.stopped THEN 'stopped'
                      WHEN c.contact_ms < $4 AND NOT h.ephemeral THEN 'silent' ELSE 'active' END AS state
@@ -40,8 +38,10 @@ pub async fn list(
              SELECT coalesce(max(contact_ms), 0) AS contact_ms, coalesce(max(sequence), 0) AS last_sequence, count(*) AS chains,
                     (array_agg(stopped ORDER BY contact_ms DESC))[1] AS stopped
              FROM chains WHERE tenant = $1 AND host = h.id
-         ) c
-         ORDER BY h.id"), &[&first, &most, &silent_before]).await
+         ) c, LATERAL (
+            SELECT count(*) - count(a.id) AS open_findings, count(a.id) AS acknowledged_findings
+            FROM {WITH_ACKNOWLEDGEMENTS} WHERE f.tenant = $1 AND f.host = h.id AND f.resolved_ms IS NULL
+        ) f ORDER BY h.id"), &[&first, &most, &silent_before]).await
 }
 
 pub struct HostKey {
@@ -65,6 +65,10 @@ pub async fn revoked(transaction: &mut Transaction) -> Result<Vec<HostKey>> {
 
 pub async fn owned_by(transaction: &mut Transaction, person: &str) -> Result<Vec<HostKey>> {
     transaction.all(&format!("{KEYS} AND owner = $2"), &[&person]).await
+}
+
+pub async fn names(transaction: &mut Transaction, ids: &[Id]) -> Result<Vec<(Id, String)>> {
+    transaction.all("SELECT id, name FROM hosts WHERE tenant = $1 AND id = ANY($2)", &[&ids]).await
 }
 
 /// Up to two with that id or name, each with whether it is revoked. Those that are not come first.
@@ -114,16 +118,17 @@ pub async fn vanished_jobs(
         .await
 }
 
-/// `rules` is absent for a gateway that cannot enforce any.
+/// `rules` is absent for a gateway that cannot enforce any. `at` is by the host's clock.
 pub async fn note_blocks_held(
     transaction: &mut Transaction,
     host: Id,
     sequence: u64,
     rules: Option<u32>,
+    at: Time,
 ) -> Result<()> {
-    let sql = "UPDATE hosts SET blocks_held = greatest(blocks_held, $3), rules_held = $4
-               WHERE tenant = $1 AND id = $2 AND (blocks_held < $3 OR rules_held IS DISTINCT FROM $4)";
-    transaction.change(sql, &[&host, &sequence, &rules]).await
+    let sql = "UPDATE hosts SET blocks_held = greatest(blocks_held, $3), rules_held = $4, held_ms = $5
+        WHERE tenant = $1 AND id = $2 AND (blocks_held < $3 OR rules_held IS DISTINCT FROM $4)";
+    transaction.change(sql, &[&host, &sequence, &rules, &at]).await
 }
 
 pub(crate) async fn add(

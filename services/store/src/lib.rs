@@ -4,11 +4,14 @@
 //! [`Transaction`], which belongs to one tenant and sees no other's rows.
 
 pub mod accounts;
+pub mod acknowledgements;
+pub mod alerts;
 pub mod approval_requests;
 pub mod audit;
 pub mod blocks;
 pub mod chains;
 pub mod cosignatures;
+pub mod data_requests;
 pub mod database;
 pub mod delivery;
 pub mod effects;

@@ -10,35 +10,44 @@ use prost::Message;
 use crate::{Result, Transaction, values::from_row};
 
 /// Of the row `p` of `people`.
-const EFFECTIVE_ROLES: &str = "p.roles || ARRAY(SELECT unnest(g.roles) FROM group_roles g WHERE g.tenant = $1 AND g.name = ANY(p.groups))";
+pub(crate) const EFFECTIVE_ROLES: &str = "p.roles || ARRAY(SELECT unnest(g.roles) FROM group_roles g WHERE g.tenant = $1 AND g.name = ANY(p.groups))";
 
 from_row!(Person {
-    id = "name", roles = "effective_roles", granted_roles = "roles", groups, subject, hosts, service_tokens,
+    id = "name", roles = "effective_roles", granted_roles = "roles", break_glass_roles, groups, subject, hosts, service_tokens,
     signed_in_at = "signed_in_ms", disabled_at = "disabled_ms"
 });
 from_row!(Group { id = "name", roles });
 
-/// By name.
-pub async fn list(transaction: &mut Transaction, after: &str, most: i64, now: Time) -> Result<Vec<Person>> {
-    select(transaction, ">", after, most, now).await
+/// By name, those whose name has `part` in any letter case.
+pub async fn list(
+    transaction: &mut Transaction,
+    part: &str,
+    after: &str,
+    most: i64,
+    now: Time,
+) -> Result<Vec<Person>> {
+    select(transaction, ">", (after, part), most, now).await
 }
 
 pub async fn find(transaction: &mut Transaction, name: &str, now: Time) -> Result<Option<Person>> {
-    Ok(select(transaction, "=", name, 1, now).await?.pop())
+    Ok(select(transaction, "=", (name, ""), 1, now).await?.pop())
 }
 
 async fn select(
     transaction: &mut Transaction,
     comparison: &str,
-    name: &str,
+    (name, part): (&str, &str),
     most: i64,
     now: Time,
 ) -> Result<Vec<Person>> {
     transaction.all(&format!("SELECT p.*, {EFFECTIVE_ROLES} AS effective_roles,
                 (SELECT count(*) FROM hosts WHERE tenant = $1 AND owner = p.name AND revoked_ms IS NULL) AS hosts,
                 ARRAY(SELECT person FROM tokens WHERE tenant = $1 AND issued_by = p.name AND kind = 'service'
-                        AND revoked_ms IS NULL AND expires_ms > $4 ORDER BY person) AS service_tokens
-         FROM people p WHERE p.tenant = $1 AND p.name {comparison} $2 ORDER BY p.name LIMIT $3"), &[&name, &most, &now]).await
+                        AND revoked_ms IS NULL AND expires_ms > $4 ORDER BY person) AS service_tokens,
+            ARRAY(SELECT unnest(roles) FROM tokens WHERE tenant = $1 AND person = p.name AND kind = 'break_glass'
+                AND revoked_ms IS NULL AND expires_ms > $4) AS break_glass_roles
+        FROM people p WHERE p.tenant = $1 AND p.name {comparison} $2 AND strpos(lower(p.name), lower($5)) > 0
+        ORDER BY p.name LIMIT $3"), &[&name, &most, &now, &part]).await
 }
 
 pub struct Namesake {

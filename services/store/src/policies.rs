@@ -30,14 +30,22 @@ pub async fn list(transaction: &mut Transaction, from: u32, most: i64) -> Result
         .await
 }
 
-pub(crate) async fn add(transaction: &mut Transaction, set: PolicySet, record: u64, at: Time) -> Result<()> {
+/// True if it deletes records sooner than the one in force.
+pub(crate) async fn add(
+    transaction: &mut Transaction,
+    set: PolicySet,
+    record: u64,
+    at: Time,
+) -> Result<bool> {
     let old = transaction.optional("SELECT keep_months, keep_ms FROM @policies WHERE tenant = $1 AND cancelled_ms IS NULL AND effective_ms <= $2
                  ORDER BY version DESC LIMIT 1", &[&at]).await?;
     let keep = Keep { months: set.keep_months, ms: set.keep_ms };
-    if old.is_some_and(|(months, ms)| shortens(keep, Keep { months, ms }, at)) {
+    let is_shorter = old.is_some_and(|(months, ms)| shortens(keep, Keep { months, ms }, at));
+    if is_shorter {
         logs::note_wait(transaction, set.wait_ms).await?;
     }
-    transaction.change("INSERT INTO @policies (tenant, set_ms, effective_ms, record, version, keep_months, keep_ms) VALUES ($1, $2, $2 + $3, $4, $5, $6, $7)", &[&at, &set.wait_ms, &record, &set.version, &keep.months, &keep.ms]).await
+    transaction.change("INSERT INTO @policies (tenant, set_ms, effective_ms, record, version, keep_months, keep_ms) VALUES ($1, $2, $2 + $3, $4, $5, $6, $7)", &[&at, &set.wait_ms, &record, &set.version, &keep.months, &keep.ms]).await?;
+    Ok(is_shorter)
 }
 
 pub(crate) async fn cancel(transaction: &mut Transaction, version: u32, at: Time) -> Result<()> {

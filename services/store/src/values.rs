@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use countersign_api::{FindingKind, Role, TokenKind};
-use countersign_record::{Id, Time};
+use countersign_record::{Id, Time, schema::Severity};
 use serde_json::Value;
 use sqlx::{
     Arguments, ColumnIndex, Decode, Encode, Postgres, Row, Type,
@@ -58,6 +58,7 @@ convert! {
     Time as i64: |time| time.ms(), |ms| Some(Time::from_ms(ms));
     Duration as i64: |period| period.as_millis() as i64, |ms| Some(Duration::from_millis(ms.unsigned_abs()));
     [u8; 32] as Vec<u8>: |bytes| bytes.into(), |bytes| bytes.try_into().ok();
+    Severity as i16: |severity| *severity as i16, |number| Some(i32::from(number).try_into().unwrap_or(Severity::High));
     FindingKind as String: |kind| kind.word().into(), |word| serde_json::from_value(word.into()).ok();
 }
 

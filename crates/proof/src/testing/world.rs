@@ -44,6 +44,7 @@ pub fn trust() -> Trust {
     let log = Log::new("countersign/acme", key_of(Id::SERVICE).verifying_key()).unwrap();
     Trust {
         tenant: TENANT,
+        name: None,
         log,
         generation: 1,
         witnesses: Vec::new(),

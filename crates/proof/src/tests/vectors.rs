@@ -102,6 +102,7 @@ fn the_pages_vectors_hold() {
     assert_eq!(note, block("text checkpoint"));
     let trust = Trust {
         tenant,
+        name: None,
         log,
         generation: 1,
         witnesses: vec![witness],

@@ -137,6 +137,7 @@ rules! {
         steps: UpTo(limits::STEPS, Nested),
         steps_dropped: SMALL,
         delayed: Flag,
+        delayed_seconds: SMALL,
     } => |action| require(
         action.attempt <= action.max_attempts && action.retries < Some(action.attempt),
         "an attempt within its maximum, which retries an earlier one",

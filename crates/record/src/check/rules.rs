@@ -50,6 +50,7 @@ rules! {
         part: PARTS,
         parts: PARTS,
         rules: UpTo(limits::RULES, Nested),
+        is_weaker: Flag,
     } => |written| require(written.part <= written.parts, "one of its parts");
     RulesPublished {
         version: VERSION,

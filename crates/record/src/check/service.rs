@@ -47,6 +47,9 @@ impl Check for act::Kind {
             Self::WebhookAdded(body) => body.check(),
             Self::WebhookRemoved(body) => body.check(),
             Self::FindingRaised(body) => body.check(),
+            Self::FindingAcknowledged(body) => body.check(),
+            Self::AlertClosed(body) => body.check(),
+            Self::PersonalDataRequested(body) => body.check(),
             Self::DeletionsCounted(body) => body.check(),
             Self::RulesWritten(body) => body.check(),
             Self::ContractPublished(body) => body.check(),
@@ -211,6 +214,24 @@ rules! {
         origin: LABEL,
         secret_url: PATH,
         name: Maybe(LABEL),
+        kinds: UpTo(8, NAME),
+        severity: Maybe(OneOf(Severity::ALL)),
+        format: Maybe(NAME),
+        secret_token: Maybe(TOKEN),
+    }
+
+    FindingAcknowledged {
+        finding: ID,
+    }
+
+    AlertClosed {
+        alert: ID,
+        resolution: NAME,
+    }
+
+    PersonalDataRequested {
+        id: ID,
+        person: LABEL,
     }
     WebhookRemoved {
         id: ID,

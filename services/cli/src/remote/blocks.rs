@@ -132,6 +132,11 @@ async fn change(
 ) -> Outcome<Answer<Block>> {
     body["reason"] = options.reason.into();
     let mut block = client.post::<Block>(path, body).await?;
+    if block.repeated {
+        eprintln!(
+            "This block was in force already, so no other was placed and your reason was not recorded."
+        );
+    }
     let clock = Clock::system();
     let deadline = clock.deadline(options.wait.0);
     while block.unacknowledged != 0 && !clock.has_passed(deadline) {
@@ -168,6 +173,11 @@ fn describe(block: &Block) -> Outcome {
         let reason = reason.as_ref().map(|text| format!(": {text}")).unwrap_or_default();
         row(label, format!("by {by} at {at}{reason}"))
     };
+    if block.matches_nothing && block.state == "in_force" {
+        eprintln!(
+            "No record or account has this subject so far. If you expected one, check its spelling and letter case."
+        );
+    }
     row("Block", block.id.to_string())?;
     row("Subject", subject(block))?;
     act("Placed", &block.placed_by, block.placed_at.to_string(), &block.reason)?;
@@ -198,7 +208,8 @@ fn describe(block: &Block) -> Outcome {
 }
 
 fn subject(block: &Block) -> String {
-    let Block { subject, host_name, .. } = block;
+    let Block { subject, host_name, program, .. } = block;
+    let subject = program.as_ref().map_or(subject.clone(), |name| format!("{subject} ({name})"));
     match block.kind.as_str() {
         "host" => format!("host {}", cell(host_name)),
         "session" => format!("session {subject} on {}", cell(host_name)),

@@ -1,10 +1,10 @@
-//! Webhooks for findings, and the state of OTLP exports.
+//! Webhooks for findings and alerts, and the state of OTLP exports.
 
 use countersign_api::{CollectorView, NewWebhook, Trial, Webhook};
-use countersign_record::Id;
+use countersign_record::{Id, Word};
 use serde_json::json;
 
-use super::{Client, cell};
+use super::{Client, cell, words};
 use crate::{
     exit::{Failure, Outcome},
     output::{self, Format},
@@ -12,7 +12,7 @@ use crate::{
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// List, add, test or remove the webhooks that are told of each new finding
+    /// List, add, test or remove the webhooks that are told of new findings and alerts
     #[command(after_help = "Example:\n  countersign webhooks")]
     Webhooks {
         #[command(subcommand)]
@@ -32,7 +32,8 @@ pub enum Command {
 pub enum Change {
     /// Add one, and print the secret that its messages are signed with
     #[command(
-        after_help = "Example:\n  countersign webhooks add https://soar.example.com/hooks/audit --name on-call"
+        after_help = "Examples:\n  countersign webhooks add https://soar.example.com/hooks/audit --name on-call\n  \
+            countersign webhooks add https://hooks.slack.com/services/T0/B0/X --kinds alert --severity high --format slack"
     )]
     Add {
         /// Under a destination that the server's operator allows
@@ -40,6 +41,18 @@ pub enum Change {
         /// What it is for
         #[arg(long)]
         name: Option<String>,
+        /// finding, alert or both. Alerts need the role analyst or investigator as well as admin
+        #[arg(long, alias = "kind", value_delimiter = ',', default_value = "finding")]
+        kinds: Vec<String>,
+        /// The lowest that it gets: low, medium or high
+        #[arg(long)]
+        severity: Option<String>,
+        /// standard, slack, splunk_hec or ocsf
+        #[arg(long = "format", value_name = "FORMAT")]
+        message_format: Option<String>,
+        /// For splunk_hec: a file that holds the collector's token
+        #[arg(long, value_name = "FILE")]
+        token_file: Option<std::path::PathBuf>,
     },
     /// Send one a signed test message now
     #[command(after_help = "Example:\n  countersign webhooks test 0b6f8c1e-5a0d-4c53-9d57-3f1f6e2a7c44")]
@@ -62,9 +75,15 @@ impl Command {
 impl Change {
     async fn run(self, client: &Client, format: Format) -> Outcome {
         match self {
-            Change::Add { url, name } => {
-                let made =
-                    client.post::<NewWebhook>(&["webhooks"], json!({ "url": url, "name": name })).await?;
+            Change::Add { url, name, kinds, severity, message_format, token_file } => {
+                let token = token_file
+                    .map(std::fs::read_to_string)
+                    .transpose()
+                    .map_err(|error| Failure::usage(format!("cannot read --token-file: {error}")))?;
+                let terms = json!({
+                    "url": url, "name": name, "kinds": kinds, "severity": severity, "format": message_format, "token": token,
+                });
+                let made = client.post::<NewWebhook>(&["webhooks"], terms).await?;
                 format.show(&made, || {
                     eprintln!("Added webhook {}. Its secret is shown only now:", made.webhook.id);
                     output::line(&made.secret)
@@ -90,11 +109,13 @@ impl Change {
 async fn list_webhooks(client: &Client, format: Format) -> Outcome {
     let webhooks = client.all::<Webhook>(&["webhooks"]).await?;
     let rows = webhooks.iter().map(|webhook| {
-        let Webhook { id, name, origin, waiting, health, .. } = &webhook.value;
+        let Webhook { id, name, origin, kinds, severity, format, waiting, health, .. } = &webhook.value;
         [
             id.to_string(),
             cell(name),
             origin.clone(),
+            format!("{} from {}", words(kinds), severity.word()),
+            format.clone(),
             waiting.to_string(),
             cell(&health.last_delivery_at),
             cell(&health.error),
@@ -102,7 +123,10 @@ async fn list_webhooks(client: &Client, format: Format) -> Outcome {
     });
     format.show(&webhooks, || match webhooks.is_empty() {
         true => output::line("No webhooks; `countersign webhooks add URL` adds one."),
-        false => output::table(["id", "name", "origin", "waiting", "last delivery", "error"], rows),
+        false => output::table(
+            ["id", "name", "origin", "gets", "format", "waiting", "last delivery", "error"],
+            rows,
+        ),
     })
 }
 

@@ -3,7 +3,7 @@
 use std::io::{self, Write};
 
 use countersign_api::{
-    ActionView, SessionView,
+    ActionView, Conversation, SessionView,
     client::{Answer, Method, fetch, send},
 };
 use countersign_record::Time;
@@ -34,6 +34,15 @@ pub enum Command {
         follow: bool,
         #[command(flatten)]
         filter: Box<ActionFilter>,
+    },
+    /// List agents' conversations, newest first, or show one
+    #[command(after_help = "Examples:\n  countersign conversations --person dana --since 2h\n  countersign actions --conversation ID",
+    mut_arg("reason", |forensic| forensic.hide(true)))]
+    Conversations {
+        #[command(flatten)]
+        view: View,
+        #[command(flatten)]
+        filter: Box<ActorFilter>,
     },
     /// List the processes that used a gateway, newest first, or show one
     #[command(after_help = "Example:\n  countersign sessions --host laptop-7 --since 2026-03-02")]
@@ -124,6 +133,9 @@ pub struct ActionFilter {
     /// A rule that it matched when it was judged
     #[arg(long, value_name = "NAME")]
     rule: Option<String>,
+    /// An alert's id
+    #[arg(long, value_name = "ID", conflicts_with = "follow")]
+    alert: Option<String>,
     /// A label that its host has now
     #[arg(long, value_name = "LABEL")]
     host_label: Option<String>,
@@ -169,12 +181,16 @@ impl Command {
                 Follower::new(client, reason.as_deref(), &filter, format)?.run(limit).await
             }
             Command::Actions { view, filter, .. } => view.show::<ActionView>(client, &filter).await,
+            Command::Conversations { view: View { reason: Some(_), .. }, .. } => Err(Failure::usage(
+                "a conversation has no forensic view; use `countersign actions --conversation ID --reason …`",
+            )),
+            Command::Conversations { view, filter } => view.show::<Conversation>(client, &filter).await,
             Command::Sessions { view, filter } => view.show::<SessionView>(client, &filter).await,
         }
     }
 }
 
-/// What `actions` and `sessions` list. A forensic view has every field of the operational one, so it reads as that too.
+/// What these commands list. A forensic view has every field of the operational one, so it reads as that too.
 trait Listed: DeserializeOwned {
     const LIST: &str;
 
@@ -255,6 +271,35 @@ impl Listed for ActionView {
                 "result",
                 "id",
             ],
+            rows,
+        )
+    }
+}
+
+impl Listed for Conversation {
+    const LIST: &str = "conversations";
+
+    fn sentence(&self) -> &str {
+        &self.sentence
+    }
+
+    fn table(conversations: &[Answer<Self>]) -> Outcome {
+        let rows = conversations.iter().map(|view| {
+            let Conversation { id, started_at, last_action_at, actor, actions, destructive, denied, .. } =
+                &view.value;
+            [
+                started_at.to_string(),
+                last_action_at.to_string(),
+                format!("{}@{}", actor.local_account, actor.host),
+                cell(&actor.context.client),
+                actions.to_string(),
+                destructive.to_string(),
+                denied.to_string(),
+                id.to_string(),
+            ]
+        });
+        output::table(
+            ["started", "last action", "account", "client", "actions", "destructive", "denied", "id"],
             rows,
         )
     }

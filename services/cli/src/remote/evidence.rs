@@ -2,7 +2,7 @@
 
 use std::{
     io::{self, Write},
-    path::{Path, PathBuf},
+    path::PathBuf,
 };
 
 use countersign_api::{
@@ -14,11 +14,10 @@ use countersign_record::Time;
 use countersign_verifier::earlier_checkpoint;
 use serde_json::json;
 
-use super::{Client, end, moment};
+use super::{Client, download, download::unwritable, end, moment};
 use crate::{
     exit::{Failure, Outcome},
     output::{self, Format},
-    progress::Progress,
 };
 
 #[derive(clap::Subcommand)]
@@ -114,31 +113,13 @@ impl Export {
             Some(file) => Some(earlier_checkpoint(file, &trust(client).await?).map_err(Failure::usage)?.size),
             None => None,
         };
-        // The bundle is written beside its place and renamed at the end, so a partial one never has its name.
-        let folder = self.out.parent().filter(|folder| folder != &Path::new("")).unwrap_or(Path::new("."));
-        let mut file =
-            tempfile::NamedTempFile::new_in(folder).map_err(|error| unwritable(&self.out, error))?;
         let request =
             client.because(self.reason.as_deref())?.request(Method::POST, &["exports"]).json(&json!({
                 "since": self.since, "until": self.until, "proofs_only": self.proofs_only,
                 "compare_size": compare_size, "disclose": self.disclose,
                 "disclose_rules": self.disclose_rules,
             }));
-        let mut response = send(request).await?;
-        let mut bytes = 0;
-        let mut progress = Progress::start();
-        while let Some(chunk) =
-            response.chunk().await.map_err(|_| Failure::refused("the export broke off; try again"))?
-        {
-            file.write_all(&chunk).map_err(|error| unwritable(&self.out, error))?;
-            bytes += chunk.len();
-            progress.show(|| format!("exported {} MiB", bytes >> 20));
-        }
-        drop(progress);
-        file.as_file()
-            .sync_all()
-            .and_then(|()| Ok(file.persist(&self.out)?))
-            .map_err(|error| unwritable(&self.out, error))?;
+        let bytes = download(request, &self.out).await?;
         let name = self.out.to_string_lossy();
         self.format.show(&json!({ "file": name, "bytes": bytes }), || {
             output::line(format!(
@@ -150,8 +131,4 @@ impl Export {
 
 async fn trust(client: &Client) -> Outcome<Trust> {
     Ok(Trust::parse(&send(client.request(Method::GET, &["trust"])).await?.text().await?)?)
-}
-
-fn unwritable(path: &Path, error: io::Error) -> Failure {
-    Failure::refused(format!("cannot write {}: {}", path.display(), error.kind()))
 }

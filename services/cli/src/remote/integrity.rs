@@ -13,15 +13,17 @@ use crate::{
 #[derive(clap::Subcommand)]
 pub enum Command {
     /// List the integrity problems that the server has found, newest first
-    #[command(after_help = "Example:\n  countersign findings --open")]
+    #[command(args_conflicts_with_subcommands = true, after_help = "Example:\n  countersign findings --open")]
     Findings {
+        #[command(subcommand)]
+        verb: Option<FindingCommand>,
         /// Such as broken_chain, fork or silent_host
         #[arg(long)]
         kind: Option<String>,
         /// A host's id
         #[arg(long)]
         host: Option<Id>,
-        /// Leave out those that are resolved
+        /// Leave out those that are resolved or acknowledged
         #[arg(long)]
         open: bool,
         /// Show at most this many
@@ -39,6 +41,20 @@ pub enum Command {
     /// Mend the tables that derive from the records
     #[command(subcommand, after_help = "Example:\n  countersign index rebuild")]
     Index(Index),
+}
+
+#[derive(clap::Subcommand)]
+pub enum FindingCommand {
+    /// Say that a finding has been dealt with; this is recorded, and verifiers still see what was found
+    #[command(
+        after_help = "Example:\n  countersign findings acknowledge FINDING_ID --reason 'the laptop was restored'"
+    )]
+    Acknowledge {
+        id: Id,
+        /// What was found out, or done
+        #[arg(long)]
+        reason: String,
+    },
 }
 
 #[derive(clap::Subcommand)]
@@ -66,7 +82,21 @@ pub enum Index {
 impl Command {
     pub async fn run(self, client: &Client) -> Outcome {
         match self {
-            Command::Findings { kind, host, open, limit, format } => {
+            Command::Findings { verb: Some(FindingCommand::Acknowledge { id, reason }), format, .. } => {
+                let finding = client
+                    .post::<FindingView>(
+                        &["findings", &id.to_string(), "acknowledge"],
+                        json!({ "reason": reason }),
+                    )
+                    .await?;
+                format.show(&finding, || {
+                    output::line(format!(
+                        "Acknowledged by {}. Verification still reports whatever it finds.",
+                        cell(&finding.acknowledged_by)
+                    ))
+                })
+            }
+            Command::Findings { verb: None, kind, host, open, limit, format } => {
                 let filters = [
                     ("kind", kind),
                     ("host", host.map(|id| id.to_string())),
@@ -102,17 +132,22 @@ fn describe(findings: &[Answer<FindingView>]) -> Outcome {
         return output::line("No findings.");
     }
     let rows = findings.iter().map(|finding| {
-        let state = if finding.resolved_at.is_none() { "open" } else { "resolved" };
+        let state = match (finding.resolved_at, finding.acknowledged_at) {
+            (Some(_), _) => "resolved",
+            (None, Some(_)) => "acknowledged",
+            (None, None) => "open",
+        };
         [
             finding.found_at.to_string(),
             finding.kind.word().into(),
             state.into(),
             cell(&finding.host_name),
             json_cell(&finding.evidence["sequence"]),
+            finding.id.to_string(),
             finding.detail.clone(),
         ]
     });
-    output::table(["found", "kind", "state", "host", "record", "detail"], rows)?;
+    output::table(["found", "kind", "state", "host", "record", "id", "detail"], rows)?;
     output::line("")?;
     output::line(
         "--json gives the evidence and the intervals. Copy the database and the mirror before you mend anything.",

@@ -1,9 +1,11 @@
 //! The API, for people.
 
+mod alerts;
 mod blocks;
 mod connection;
 pub mod contracts;
 mod delivery;
+mod download;
 mod events;
 mod evidence;
 mod fleet;
@@ -11,6 +13,7 @@ mod follow;
 mod history;
 mod integrity;
 mod people;
+mod personal_data;
 mod reconcile;
 mod retention;
 mod rules;
@@ -24,6 +27,7 @@ pub use connection::connect;
 use countersign_api::client::Client;
 use countersign_clock::Clock;
 use countersign_record::{Period, Time};
+use download::download;
 pub use rules::Command as RulesCommand;
 pub use sign_in::{Command as SignInCommand, enrollment_token};
 
@@ -33,6 +37,7 @@ use crate::exit::Outcome;
 pub enum Command {
     #[command(flatten)]
     Events(events::Command),
+    Alerts(alerts::Command),
     #[command(flatten)]
     History(history::Command),
     #[command(flatten)]
@@ -52,6 +57,7 @@ pub enum Command {
     Reconcile(Box<reconcile::Command>),
     #[command(flatten)]
     Retention(retention::Command),
+    PersonalData(personal_data::Command),
 }
 
 impl Command {
@@ -59,6 +65,8 @@ impl Command {
         let client = connect()?;
         match self {
             Command::Events(command) => command.run(&client).await,
+            Command::Alerts(command) => command.run(&client).await,
+            Command::PersonalData(command) => command.run(&client).await,
             Command::History(command) => command.run(&client).await,
             Command::Fleet(command) => command.run(&client).await,
             Command::Block(command) => command.run(&client).await,

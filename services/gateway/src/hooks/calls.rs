@@ -308,6 +308,7 @@ impl Calls {
     /// The call's id follows from its start's report, so that a finish after a restart has the same.
     fn describe(&self, heard: &Heard<'_>, call: &Call, actor: Actor, start: Keyed) -> Open {
         let call_id = heard.asked.map_or(Id::from_bytes(self.keyed("call", &[&start])), |asked| asked.call);
+        let waited = self.occurred(heard).map(|at| self.parts.runner.clock.now().since(at));
         Open {
             key: self.call_key(heard.report, call.key),
             start,
@@ -317,7 +318,7 @@ impl Calls {
             facts: ActionStarted {
                 actor: Some(Actor { subagent: call.is_subagent, ..actor }),
                 authority: Some(record::authority(call, heard.asked)),
-                action: Some(record::action(call, call_id, heard.is_delayed, &self.parts.runner.digest_key)),
+                action: Some(record::action(call, call_id, waited, &self.parts.runner.digest_key)),
                 checkpoint: None,
             },
         }

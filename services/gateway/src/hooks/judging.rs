@@ -52,7 +52,7 @@ impl Hooks {
         if judgement.demand.is_none() {
             return Err(Error::refused("no rule asks about this call any longer"));
         }
-        let action = record::action(started(&message)?, Id::default(), false, &self.parts.runner.digest_key);
+        let action = record::action(started(&message)?, Id::default(), None, &self.parts.runner.digest_key);
         let asked = call::ask_about_reported(&self.parts.runner, &session, action, judgement, values).await;
         let decided = asked.decided.clone();
         self.take_report(account, Some(agent), message, Some(asked)).await.map(|()| decided)

@@ -20,7 +20,7 @@ use crate::call::Asked;
 const MAX_NUMBER: u32 = i32::MAX.cast_unsigned();
 
 /// Any process can write to the socket or the spool, so the hook's cutting is done again.
-pub(super) fn action(call: &Call, call_id: Id, is_delayed: bool, key: &DigestKey) -> Action {
+pub(super) fn action(call: &Call, call_id: Id, delay: Option<Duration>, key: &DigestKey) -> Action {
     let told = &call.action;
     let kept = classify::action(told.steps.iter().map(within_grammar).collect());
     let gravest = kept.gravest();
@@ -50,7 +50,8 @@ pub(super) fn action(call: &Call, call_id: Id, is_delayed: bool, key: &DigestKey
         signals: (kept.signals | told.signals).to_numbers(),
         steps: kept.steps.iter().map(step).collect(),
         steps_dropped: kept.steps_dropped.saturating_add(told.steps_dropped).min(MAX_NUMBER),
-        delayed: is_delayed,
+        delayed: delay.is_some(),
+        delayed_seconds: delay.unwrap_or_default().as_secs().min(MAX_NUMBER.into()) as u32,
         ..Action::default()
     }
 }

@@ -106,6 +106,11 @@ impl Journal {
         Ok(Journal { writer: Arc::new(Mutex::new(writer)), clock, appended: watch::Sender::new(()) })
     }
 
+    /// By the clock that dates its records.
+    pub(crate) fn now(&self) -> countersign_record::Time {
+        self.clock.now()
+    }
+
     /// Returns the record's sequence number once it is synced to disk.
     pub async fn append(&self, kind: Kind) -> Result<u64, JournalError> {
         self.write(|writer| writer.append(kind)).await

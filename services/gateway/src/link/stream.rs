@@ -172,7 +172,8 @@ impl Stream<'_> {
             Down::Verdict(verdict) => self.orders.approval_requests.hear(&verdict),
             Down::Keys(keys) => self.orders.keys.adopt(&keys).await,
             Down::Blocks(list) => {
-                if let Some(held) = self.orders.blocks.adopt(list).await {
+                if let Some(sequence) = self.orders.blocks.adopt(list).await {
+                    let held = rpc::BlocksHeld { sequence, at_ms: self.journal.now().ms() };
                     self.send(Up::BlocksHeld(held)).await;
                 }
             }

@@ -51,8 +51,8 @@ impl Blocks {
         self.list.borrow().clone()
     }
 
-    /// Enforces a list at once, and gives the acknowledgement once it is on disk too.
-    pub(crate) async fn adopt(&self, signed: rpc::Signed) -> Option<rpc::BlocksHeld> {
+    /// Enforces a list at once, and gives its sequence once it is on disk too.
+    pub(crate) async fn adopt(&self, signed: rpc::Signed) -> Option<u64> {
         let is_no_older = |list: &Restrictions| self.current().is_none_or(|held| list.may_replace(&held));
         let Some(list) = Restrictions::open(signed, &self.recipient).filter(is_no_older) else {
             tracing::warn!(
@@ -68,7 +68,7 @@ impl Blocks {
                 tracing::warn!("the blocks and rules are enforced, but cannot be saved: {error}")
             })
             .ok()?;
-        Some(rpc::BlocksHeld { sequence })
+        Some(sequence)
     }
 
     /// It also mends the files, if something has changed them.
@@ -140,7 +140,7 @@ mod tests {
         };
         let (key, blocks) = (testing::log_key(), Blocks::load(&home, recipient));
         let held = blocks.adopt(list(1, 9, &[Some(Subject::Host(true))], &key)).await;
-        assert_eq!(held, Some(rpc::BlocksHeld { sequence: 9 }));
+        assert_eq!(held, Some(9));
 
         let stranger = SigningKey::from_bytes(&[8; 32]);
         for refused in [list(1, 8, &[], &key), list(1, 10, &[], &stranger), list(1, 10, &[None], &key)] {

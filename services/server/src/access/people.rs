@@ -15,8 +15,15 @@ use crate::{
     tenant::Tenant,
 };
 
-pub(crate) async fn list_people(tenant: &Tenant, after: Option<&str>, most: i64) -> Result<Vec<Person>> {
-    Ok(store::people::list(&mut tenant.begin().await?, after.unwrap_or_default(), most, tenant.now()).await?)
+/// Those whose name has `part`, in any letter case.
+pub(crate) async fn list_people(
+    tenant: &Tenant,
+    part: &str,
+    after: Option<&str>,
+    most: i64,
+) -> Result<Vec<Person>> {
+    Ok(store::people::list(&mut tenant.begin().await?, part, after.unwrap_or_default(), most, tenant.now())
+        .await?)
 }
 
 pub(crate) async fn find_person(tenant: &Tenant, name: &str) -> Result<Person> {
@@ -37,10 +44,11 @@ pub(crate) async fn add_person(
     if check_name(&mut append.transaction, name).await? {
         return Err(Error::Conflict("a person has that name already"));
     }
-    service_log::write(&mut append, [granting(by, name, roles)]).await?;
+    // In this order, a new administrator is one alert and not two.
     if subject.is_some() {
         link(&mut append, by, name, subject).await?;
     }
+    service_log::write(&mut append, [granting(by, name, roles)]).await?;
     service_log::commit(append).await?;
     find_person(tenant, name).await
 }

@@ -13,6 +13,7 @@ pub(crate) enum Permission {
     SeeAllEvents,
     SeeForensics,
     Block,
+    AcknowledgeFindings,
     DecideCalls,
     CheckIntegrity,
     ExportEvidence,
@@ -40,7 +41,7 @@ impl Permission {
         match self {
             Permission::SeeOwnEvents => &[Operator, Analyst, Investigator],
             Permission::SeeAllEvents => &[Analyst, Investigator],
-            Permission::SeeForensics | Permission::Block => &[Investigator],
+            Permission::SeeForensics | Permission::Block | Permission::AcknowledgeFindings => &[Investigator],
             Permission::DecideCalls => &[Approver],
             Permission::CheckIntegrity => &[Analyst, Investigator, Compliance, Admin],
             Permission::ExportEvidence => &[Investigator, Compliance],

@@ -1,22 +1,28 @@
-//! Webhooks for findings, and the state of OTLP exports.
+//! Webhooks for findings and alerts, and the state of OTLP exports.
 
 use axum::Json;
 use countersign_api::{CollectorView, NewWebhook, Trial, Webhook};
 use countersign_record::{
     Id,
-    grammar::{LABEL, PATH},
+    grammar::{LABEL, PATH, TOKEN},
 };
 use serde_json::json;
 
 use crate::{
     access::Permission::{Administer, CheckIntegrity},
-    config, delivery,
+    config,
+    delivery::{self, WebhookFormat, WebhookTerms},
     error::Error,
     http::{Created, Handled, List, Paging, Request, Routes, then},
 };
 
 pub(super) fn add(routes: &mut Routes) {
-    routes.add("POST /v1/webhooks", Administer, "Have each new finding sent to a URL, signed", add_webhook);
+    routes.add(
+        "POST /v1/webhooks",
+        Administer,
+        "Have new findings or alerts sent to a URL, signed. Alerts need analyst or investigator as well",
+        add_webhook,
+    );
     routes.add("GET /v1/webhooks", Administer, "Webhooks, and how each has been answering", webhooks);
     routes.add("POST /v1/webhooks/{id}/test", Administer, "Send it a signed test message now", test_webhook);
     routes.add("POST /v1/webhooks/{id}/remove", Administer, "Send it nothing more", remove_webhook);
@@ -37,9 +43,26 @@ fn add_webhook(request: &mut Request) -> Handled<Created<NewWebhook>> {
         })
     })?;
     let name = request.body.text("name", "What it is for", LABEL)?;
-    then(async move |tenant, caller| {
+    let body = &mut request.body;
+    let schema = json!({ "type": "array", "items": { "type": "string", "enum": ["finding", "alert"] }, "minItems": 1 });
+    let kinds: Option<Vec<String>> = body.nested("kinds", "Findings alone unless given", schema, "a list")?;
+    let severity = body.word("severity", "The lowest that it gets; `low` unless given")?;
+    let format = body
+        .choice("format", "`standard` unless given", &WebhookFormat::WORDS)?
+        .unwrap_or(WebhookFormat::Standard);
+    let token = body.text("token", "For `splunk_hec`: the collector's token", TOKEN)?;
+    then(async move |_, caller| {
         let url = url.ok_or_else(|| Error::Invalid("property `url`: it is required".into()))?;
-        delivery::add_webhook(&tenant, &caller.person, &url, name).await.map(Created)
+        let kinds = kinds.unwrap_or(vec!["finding".into()]);
+        let count = |wanted| {
+            kinds.iter().filter(|kind| kind.trim_end_matches(['s', 'S']).eq_ignore_ascii_case(wanted)).count()
+        };
+        if kinds.is_empty() || count("finding") + count("alert") < kinds.len() {
+            return Err(Error::Invalid("property `kinds`: it must list `finding`, `alert` or both".into()));
+        }
+        let (takes_findings, takes_alerts) = (count("finding") > 0, count("alert") > 0);
+        let terms = WebhookTerms { url, name, takes_findings, takes_alerts, severity, format, token };
+        delivery::add_webhook(&caller, terms).await.map(Created)
     })
 }
 

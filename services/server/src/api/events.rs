@@ -1,7 +1,7 @@
-//! The operational view: actions, sessions and counts.
+//! The operational view: actions, conversations, sessions and counts.
 
 use axum::Json;
-use countersign_api::{ActionView, Bucket, DecisionView, SessionView, Stats};
+use countersign_api::{ActionView, Bucket, Conversation, DecisionView, SessionView, Stats};
 use countersign_store::search::Page;
 
 use crate::{
@@ -13,6 +13,18 @@ use crate::{
 pub(super) fn add(routes: &mut Routes) {
     routes.add("GET /v1/actions", SeeOwnEvents, "Attempts, newest first", actions);
     routes.add("GET /v1/actions/{id}", SeeOwnEvents, "One attempt", action);
+    routes.add(
+        "GET /v1/conversations",
+        SeeOwnEvents,
+        "Agents' conversations with an action in the period, newest first",
+        conversations,
+    );
+    routes.add(
+        "GET /v1/conversations/{id}",
+        SeeOwnEvents,
+        "One conversation, by its id or by the client's own",
+        conversation,
+    );
     routes.add("GET /v1/sessions", SeeOwnEvents, "Processes that used a gateway, newest first", sessions);
     routes.add("GET /v1/sessions/{id}", SeeOwnEvents, "One session", session);
     routes.add(
@@ -39,6 +51,24 @@ fn actions(request: &mut Request) -> Handled<Listing<ActionView>> {
 fn action(request: &mut Request) -> Handled<Json<ActionView>> {
     let id = request.id("action")?;
     then(async move |_, caller| Ok(Json(search::find_action(&caller.viewer()?, id).await?.1)))
+}
+
+fn conversations(request: &mut Request) -> Handled<Listing<Conversation>> {
+    let (filter, shape) =
+        (filters::conversation(&mut request.query)?, Shape::read("conversations", &mut request.query)?);
+    then(async move |tenant, caller| {
+        let search = (caller.viewer()?, filter);
+        let fetch = move |page| {
+            let (viewer, filter) = search.clone();
+            async move { search::list_conversations(&viewer, &filter, page).await }
+        };
+        shape.list(&tenant, &caller.person, fetch).await
+    })
+}
+
+fn conversation(request: &mut Request) -> Handled<Json<Conversation>> {
+    let id: String = request.id("conversation")?;
+    then(async move |_, caller| search::find_conversation(&caller.viewer()?, &id).await.map(Json))
 }
 
 fn sessions(request: &mut Request) -> Handled<Listing<SessionView>> {
@@ -72,7 +102,7 @@ fn stats(request: &mut Request) -> Handled<Json<Stats>> {
     let bucket = request.query.choice("bucket", "`day` unless given", &Bucket::WORDS)?.unwrap_or(Bucket::Day);
     let (names, filter) = (request.query.names(), filters::action(&mut request.query)?);
     then(async move |_, caller| {
-        search::stats(&caller.viewer_of_counts(&names)?, &filter, bucket).await.map(Json)
+        search::stats(&caller.viewer_of_counts(&names)?, &filter, bucket, true).await.map(Json)
     })
 }
 
@@ -96,6 +126,14 @@ impl Tabular for SessionView {
     fn columns() -> Vec<&'static str> {
         let columns = "id started_at ended_at received_at sentence actor.host actor.host_id actor.local_account \
             actor.person actor.program transport client.name client.version";
+        columns.split(' ').collect()
+    }
+}
+
+impl Tabular for Conversation {
+    fn columns() -> Vec<&'static str> {
+        let columns = "id started_at last_action_at sentence actor.host actor.host_id actor.local_account actor.person \
+            actor.program actor.client actions destructive denied";
         columns.split(' ').collect()
     }
 }

@@ -17,8 +17,32 @@ use crate::{
 struct Reading {
     paging: Paging,
     from: Option<Start>,
-    ocsf: bool,
+    ocsf: Ocsf,
+}
+
+/// Whether the caller wants OCSF, and which version.
+pub(super) struct Ocsf {
+    is_wanted: bool,
     version: Option<OcsfVersion>,
+}
+
+impl Ocsf {
+    pub fn read(query: &mut Fields) -> Result<Ocsf> {
+        let formats = [("json", false), ("ocsf", true)];
+        Ok(Ocsf {
+            is_wanted: query
+                .choice("format", "`ocsf` makes each item an OCSF event", &formats)?
+                .unwrap_or(false),
+            version: query.choice("ocsf_version", "1.8.0 unless given", &OcsfVersion::WORDS)?,
+        })
+    }
+
+    pub fn version(&self) -> Result<Option<OcsfVersion>> {
+        if self.version.is_some() && !self.is_wanted {
+            return Err(Error::Invalid("parameter `ocsf_version`: it needs `format=ocsf`".into()));
+        }
+        Ok(self.is_wanted.then(|| self.version.unwrap_or(OcsfVersion::USUAL)))
+    }
 }
 
 pub(super) fn add(routes: &mut Routes) {
@@ -52,7 +76,7 @@ fn forensic(request: &mut Request) -> Handled<Json<ForensicFeed>> {
 fn filter(query: &mut Fields) -> Result<Filter> {
     let about = "The kind of event; `action` and `session` each stand for two";
     let kind = query.choice("kind", about, &feed::KINDS.map(|kind| (kind, kind)))?;
-    Ok(Filter { kind, actions: filters::action(query)? })
+    Ok(Filter { kind, actions: filters::event(query)? })
 }
 
 impl Reading {
@@ -66,19 +90,11 @@ impl Reading {
                 false => text.parse().map(Start::Since).map_err(|_| "it must be `now` or an RFC 3339 time"),
             },
         )?;
-        let formats = [("json", false), ("ocsf", true)];
-        Ok(Reading {
-            paging: Paging::read("feed", query)?,
-            from,
-            ocsf: query.choice("format", "`ocsf` makes each item an OCSF event", &formats)?.unwrap_or(false),
-            version: query.choice("ocsf_version", "1.8.0 unless given", &OcsfVersion::WORDS)?,
-        })
+        Ok(Reading { paging: Paging::read("feed", query)?, from, ocsf: Ocsf::read(query)? })
     }
 
     fn select(&self, tenant: &Tenant, filter: Filter) -> Result<Selection> {
-        if self.version.is_some() && !self.ocsf {
-            return Err(Error::Invalid("parameter `ocsf_version`: it needs `format=ocsf`".into()));
-        }
+        self.ocsf.version()?;
         let start = self.paging.after(tenant)?.map(Start::At).or(self.from);
         Ok(Selection {
             start: start.unwrap_or(Start::At(FeedPosition::default())),
@@ -94,10 +110,9 @@ impl Reading {
         json: fn(Box<T>) -> Item,
         ocsf: fn(OcsfEvent) -> Item,
     ) -> (Vec<Item>, FeedEnd) {
-        let version = self.version.unwrap_or(OcsfVersion::NEWEST);
-        let item = |event| match self.ocsf {
-            true => ocsf(feed::to_ocsf(&event, tenant.id, version)),
-            false => json(Box::new(event)),
+        let item = |event| match self.ocsf.version() {
+            Ok(Some(version)) => ocsf(feed::to_ocsf(&event, tenant.id, version)),
+            _ => json(Box::new(event)),
         };
         let end = FeedEnd { next_cursor: self.paging.cursor_at(tenant, &page.next), more: page.more };
         (page.events.into_iter().map(item).collect(), end)

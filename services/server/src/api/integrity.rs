@@ -7,11 +7,10 @@ use countersign_record::grammar::REASON;
 use crate::{
     access::{
         self,
-        Permission::{Administer, CheckIntegrity},
+        Permission::{AcknowledgeFindings, Administer, CheckIntegrity},
     },
     error::Error,
-    findings,
-    http::{Created, Handled, List, Paging, Request, Routes, Started, filters, then},
+    http::{Created, Handled, List, Paging, Request, Routes, Started, filters, terms, then},
     integrity, log, restore,
 };
 
@@ -30,6 +29,12 @@ pub(super) fn add(routes: &mut Routes) {
     );
     routes.add("GET /v1/verifications/{id}", CheckIntegrity, "Its progress, or its report", verification);
     routes.add("GET /v1/findings", CheckIntegrity, "Integrity problems, newest first", findings);
+    routes.add(
+        "POST /v1/findings/{id}/acknowledge",
+        AcknowledgeFindings,
+        "Say that a finding has been dealt with; verifiers still see it",
+        acknowledge,
+    );
     routes.add(
         "POST /v1/index/rebuilds",
         Administer,
@@ -82,9 +87,15 @@ fn findings(request: &mut Request) -> Handled<List<FindingView>> {
     let filter = filters::finding(query)?;
     let paging = Paging::read("findings", query)?;
     then(async move |tenant, _| {
-        let findings = findings::list(&tenant, &filter, paging.after(&tenant)?, paging.wanted()).await?;
+        let findings =
+            integrity::list_findings(&tenant, &filter, paging.after(&tenant)?, paging.wanted()).await?;
         Ok(paging.page(&tenant, findings.into_iter().map(|it| ((it.found_at, it.id), it))))
     })
+}
+
+fn acknowledge(request: &mut Request) -> Handled<Json<FindingView>> {
+    let (id, reason) = (request.id("finding")?, terms::required_reason(&mut request.body)?);
+    then(async move |_, caller| integrity::acknowledge(&caller, id, &reason).await.map(Json))
 }
 
 fn rebuild_index(_: &mut Request) -> Handled<Json<Rebuild>> {

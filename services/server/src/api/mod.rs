@@ -1,5 +1,6 @@
 //! The HTTP API. Handlers parse and authorize; the work is elsewhere.
 
+mod alerts;
 mod blocks;
 mod delivery;
 mod events;
@@ -10,6 +11,7 @@ mod forensic;
 mod history;
 mod integrity;
 mod people;
+mod personal_data;
 mod retention;
 mod rules;
 mod sign_in;
@@ -30,6 +32,7 @@ pub(crate) fn router() -> Router<Arc<Tenants>> {
     let mut routes = Routes::default();
     events::add(&mut routes);
     forensic::add(&mut routes);
+    alerts::add(&mut routes);
     blocks::add(&mut routes);
     rules::add(&mut routes);
     feed::add(&mut routes);
@@ -39,6 +42,7 @@ pub(crate) fn router() -> Router<Arc<Tenants>> {
     evidence::add(&mut routes);
     history::add(&mut routes);
     retention::add(&mut routes);
+    personal_data::add(&mut routes);
     people::add(&mut routes);
     tokens::add(&mut routes);
     sign_in::add(&mut routes);

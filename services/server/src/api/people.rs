@@ -54,10 +54,12 @@ fn subject(body: &mut Fields) -> Result<Option<String>> {
 }
 
 fn people(request: &mut Request) -> Handled<List<Person>> {
+    let part =
+        request.query.text("search", "A part of their name, in any letter case", LABEL)?.unwrap_or_default();
     let paging = Paging::read("people", &mut request.query)?;
     then(async move |tenant, _| {
         let after = paging.after::<String>(&tenant)?;
-        let people = access::list_people(&tenant, after.as_deref(), paging.wanted()).await?;
+        let people = access::list_people(&tenant, &part, after.as_deref(), paging.wanted()).await?;
         Ok(paging.page(&tenant, people.into_iter().map(|it| (it.id.clone(), it))))
     })
 }

@@ -151,7 +151,7 @@ fn erasures(request: &mut Request) -> Handled<List<Erasure>> {
 }
 
 fn erase(request: &mut Request) -> Handled<Created<Erasure>> {
-    let ((person, reason), dry_run) = (terms::erasure_terms(&mut request.body)?, dry_run(request)?);
+    let ((person, reason), dry_run) = (terms::person_and_reason(&mut request.body)?, dry_run(request)?);
     then(async move |tenant, caller| {
         retention::erase(&tenant, &caller.person, person, reason, Id::random(), dry_run).await.map(Created)
     })

@@ -30,6 +30,9 @@ async fn read(tenant: &Tenant) -> Result<()> {
     let oldest_unsigned = store::leaves::time_from(&mut transaction, signed).await?;
     let oldest_unverified = store::leaves::time_from(&mut transaction, verified).await?;
     let findings = store::findings::count_open(&mut transaction).await?;
+    let unjudged = store::alerts::cursor(&mut transaction).await?;
+    let oldest_unjudged = store::leaves::time_from(&mut transaction, unjudged).await?;
+    let alerts: i64 = store::alerts::count_open(&mut transaction).await?.iter().map(|(_, count)| count).sum();
     drop(transaction);
     let set = |name: &'static str, description: &'static str, value: f64| {
         METER.f64_gauge(name).with_description(description).build().record(value, &tenant.label);
@@ -45,7 +48,13 @@ async fn read(tenant: &Tenant) -> Result<()> {
         oldest_unverified,
     );
     set("countersign.log.halted", "1 if the log takes and signs nothing", f64::from(state.halted.is_some()));
-    set("countersign.findings.open", "Findings that are not resolved", findings as f64);
+    set("countersign.findings.open", "Findings that are neither resolved nor acknowledged", findings as f64);
+    set("countersign.alerts.open", "Alerts that nobody has closed", alerts as f64);
+    set_age(
+        "countersign.alerts.lag",
+        "The age of the oldest leaf that has not been looked at for alerts",
+        oldest_unjudged,
+    );
     let overdue = retention::overdue(tenant).await?;
     set("countersign.retention.overdue", "Records that should have been deleted", overdue as f64);
     let outlets = delivery::backlogs(tenant).await?;
@@ -54,7 +63,7 @@ async fn read(tenant: &Tenant) -> Result<()> {
     let oldest = outlets.iter().filter_map(|it| it.since).min();
     set_age(
         "countersign.delivery.lag",
-        "The age of the oldest event or finding that waits to be sent",
+        "The age of the oldest event, finding or alert that waits to be sent",
         oldest,
     );
     Ok(())

@@ -6,7 +6,7 @@ use futures::{FutureExt, StreamExt, future::BoxFuture};
 
 use super::gauges;
 use crate::{
-    delivery,
+    alerts, delivery,
     error::{Error, Result},
     ingest, integrity, log, orders, retention, service_log,
     tenant::{Shared, Tenant, Tenants, jobs},
@@ -43,6 +43,7 @@ fn start_tenant_jobs(tenant: &Arc<Tenant>) {
     start(shared, "mirror", tenant, service_log::mirror_checkpoints);
     start(shared, "blocks", tenant, orders::watch);
     start(shared, "witnesses", tenant, log::gather_cosignatures);
+    start(shared, "alerts", tenant, alerts::watch);
     start(shared, "delivery", tenant, delivery::deliver);
     start(shared, "silence", tenant, integrity::watch_for_silence);
     start(shared, "verify_new", tenant, integrity::keep_verifying_new);

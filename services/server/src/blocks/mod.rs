@@ -36,7 +36,7 @@ pub(crate) async fn place_block(caller: &Caller, subject: Subject, reason: Optio
     }
     service_log::commit(append).await?;
     orders::wake(tenant);
-    find_block(caller, same.unwrap_or(id)).await
+    Ok(Block { repeated: same.is_some(), ..find_block(caller, same.unwrap_or(id)).await? })
 }
 
 /// Safe to repeat.

@@ -3,9 +3,12 @@
 use countersign_api::{Block, LaggingHost};
 use countersign_record::{
     Id, Time,
-    schema::{Act, act},
+    schema::{Act, BlockPlaced, act},
 };
-use countersign_store as store;
+use countersign_store::{
+    self as store, Transaction,
+    search::{ActorFilter, CodeFilter, Page, Scope},
+};
 
 use crate::{
     access::{Caller, Permission},
@@ -65,7 +68,11 @@ async fn select(
         let lifted = row.lifted.map(|record| open(row.changed_sequence, &record)).transpose()?;
         let Some(act::Kind::BlockPlaced(placing)) = &placed.kind else { return Err(DAMAGED) };
         let (kind, subject) = store::blocks::describe(placing);
+        let (program, is_known) = in_the_records(tenant, &mut transaction, placing).await?;
         let block = Block {
+            program,
+            matches_nothing: !is_known,
+            repeated: false,
             id: row.id,
             state: if lifted.is_some() { "lifted" } else { "in_force" }.into(),
             kind: kind.into(),
@@ -91,4 +98,36 @@ async fn select(
         blocks.push((row.placed_sequence, block));
     }
     Ok(blocks)
+}
+
+/// The program that the subject stands for, and whether any record or account has that subject.
+async fn in_the_records(
+    tenant: &Tenant,
+    transaction: &mut Transaction,
+    placed: &BlockPlaced,
+) -> Result<(Option<String>, bool)> {
+    let keys = tenant.row_keys();
+    Ok(match placed {
+        BlockPlaced { session: Some(id), .. } => {
+            let (scope, filter) =
+                (Scope { keys, only: None }, ActorFilter::session(Id::from_slice(id).unwrap_or_default()));
+            let found =
+                store::search::sessions(transaction, scope, &filter, &CodeFilter::default(), Page::FIRST)
+                    .await?
+                    .pop();
+            (found.map(|(_, (_, session))| session.actor.program), true)
+        }
+        BlockPlaced { executable_digest: Some(digest), .. }
+        | BlockPlaced { script_digest: Some(digest), .. } => {
+            let program = store::search::program_with(transaction, keys, digest).await?;
+            (program.clone(), program.is_some())
+        }
+        BlockPlaced { credential: Some(name), .. } => {
+            (None, store::search::is_credential_used(transaction, name).await?)
+        }
+        BlockPlaced { person: Some(name), .. } => {
+            (None, store::accounts::count_of(transaction, name).await? > 0)
+        }
+        _ => (None, true),
+    })
 }

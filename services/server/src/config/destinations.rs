@@ -22,10 +22,22 @@ pub(crate) struct Collector {
     pub tenant: String,
     #[serde(deserialize_with = "destination")]
     pub url: Url,
+    #[serde(default)]
+    pub format: CollectorFormat,
     #[serde(default, deserialize_with = "headers")]
     headers: HeaderMap,
     /// More of them, as `Name: value` lines. It is read for each request, so a new token needs no restart.
     pub headers_file: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, Default, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum CollectorFormat {
+    /// OTLP/HTTP, in either of its encodings.
+    #[default]
+    Json,
+    Protobuf,
+    SplunkHec,
 }
 
 /// A `[[webhook_destinations]]` table.

@@ -18,7 +18,7 @@ use serde::{Deserialize, Deserializer, de};
 use url::Url;
 
 pub(crate) use self::destinations::{
-    Collector, WebhookDestination, parse_destination, warn_of_unknown_tenants,
+    Collector, CollectorFormat, WebhookDestination, parse_destination, warn_of_unknown_tenants,
 };
 use crate::error::Result;
 

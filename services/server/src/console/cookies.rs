@@ -44,6 +44,11 @@ impl Jar {
         Jar { sent: headers.get_all(header::COOKIE).iter().cloned().collect(), secure }
     }
 
+    /// The request's `Cookie` headers.
+    pub fn lines(&self) -> &[HeaderValue] {
+        &self.sent
+    }
+
     pub fn get(&self, cookie: &Cookie) -> Option<String> {
         let name = self.name(cookie);
         let lines = self.sent.iter().map(|line| String::from_utf8_lossy(line.as_bytes()));

@@ -13,6 +13,7 @@ use super::{
     cookies::{self, Jar},
     forgery::FormKey,
     link::Link,
+    refusal::{self, Refusal},
     view::layout,
 };
 use crate::{
@@ -32,6 +33,7 @@ pub(crate) struct Visitor {
     pub(super) form_key: FormKey,
     /// Why they read forensic data, if they have said.
     pub reason: Option<String>,
+    pub(super) refusal: Option<Refusal>,
 }
 
 /// A visitor who has the page's permission.
@@ -53,7 +55,7 @@ impl Visitor {
             .get(&cookies::REASON)
             .and_then(|it| it.strip_prefix(form_key.as_str()).map(str::to_owned))
             .filter(|reason| REASON.accepts(reason) && caller.may(Permission::SeeForensics));
-        Ok(Some(Visitor { caller, here: here.clone(), jar: jar.clone(), form_key, reason }))
+        Ok(Some(Visitor { caller, here: here.clone(), jar: jar.clone(), form_key, reason, refusal: None }))
     }
 
     pub fn remember_reason(&self, response: Response, reason: &str) -> Response {
@@ -62,6 +64,31 @@ impl Visitor {
 
     pub fn may(&self, permission: Permission) -> bool {
         self.caller.may(permission)
+    }
+
+    /// What they had typed there, if this page's form has just been refused.
+    pub fn typed(&self, field: &str) -> Option<&str> {
+        self.refusal
+            .as_ref()?
+            .form
+            .typed
+            .iter()
+            .find(|(name, _)| name == field)
+            .map(|(_, text)| text.as_str())
+    }
+
+    /// A form behind a button. It is open if it has just been refused.
+    pub fn popup(&self, title: &str, action: impl ToString, content: Markup) -> Markup {
+        let action = action.to_string();
+        let name = format!("{action} {title}");
+        let is_refused =
+            self.refusal.as_ref().is_some_and(|refusal| refusal.form.popup.as_ref() == Some(&name));
+        html! {
+            details.confirmation open[is_refused] {
+                summary.button { (title) "…" }
+                (self.form(action, html! { input type="hidden" name=(refusal::POPUP) value=(name); (content) }))
+            }
+        }
     }
 
     pub fn page(&self, title: &str, content: Markup) -> Response {
@@ -83,6 +110,7 @@ impl Visitor {
             form method="post" action=(action.to_string()) {
                 input type="hidden" name=(FormKey::FIELD) value=(self.form_key.as_str());
                 input type="hidden" name=(FORM_ID) value=(Id::random());
+                input type="hidden" name=(refusal::PAGE) value=(self.here);
                 (content)
             }
         }

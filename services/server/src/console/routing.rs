@@ -17,7 +17,9 @@ use super::{
     forgery::{self, FormKey},
     link::Link,
     pages::sign_in,
-    request::{FORM_ID, SignedInRequest, Visitor},
+    refusal::{Refusal, SentForm},
+    request::{FORM_ID, SignedInRequest, Visitor, see_other},
+    times,
     view::layout,
 };
 use crate::{
@@ -38,6 +40,9 @@ pub(super) struct PageRequest {
     /// The query of a GET, or the form of a POST.
     pub fields: Fields,
     is_form: bool,
+    sent_form: Option<SentForm>,
+    /// Present if this page is being shown again, because its form was refused.
+    refusal: Option<Refusal>,
     form_id: Id,
     id: String,
 }
@@ -104,6 +109,9 @@ async fn admit(
         Ok(visitor) => Arc::new(visitor),
         Err(sign_in) => return Ok(sign_in),
     };
+    if let Some(pinned) = times::pin_times_of_day(&visitor.here, page_request.tenants.shared.clock.now()) {
+        return Ok(see_other(pinned));
+    }
     let sent = format!(
         "{} {} {}",
         page_request.form_id,
@@ -123,7 +131,15 @@ async fn admit(
         };
         admitted.run(page((request, page_request.fields))).await
     };
-    Ok(answer.await.unwrap_or_else(|error| layout::failure(&visitor, &error)))
+    let error = match answer.await {
+        Ok(response) => return Ok(response),
+        Err(error) => error,
+    };
+    let again = match page_request.sent_form {
+        Some(form) => form.show_again(page_request.tenants, &visitor.jar, &error).await,
+        None => None,
+    };
+    Ok(again.unwrap_or_else(|| layout::failure(&visitor, &error)))
 }
 
 impl PageRequest {
@@ -140,6 +156,8 @@ impl PageRequest {
         let form_id = fields.id(FORM_ID, "")?.unwrap_or_else(Id::random);
         let jar = Jar::new(&parts.headers, tenants.shared.config.api.public_url().starts_with("https:"));
         Ok(PageRequest {
+            sent_form: if is_form { SentForm::take(&mut fields)? } else { None },
+            refusal: parts.extensions.remove(),
             tenants,
             here: Link::of(parts.uri.path(), query),
             jar,
@@ -154,7 +172,7 @@ impl PageRequest {
     pub async fn visitor(&mut self) -> Result<Result<Visitor, Response>> {
         let next = (!self.is_form).then_some(&self.here);
         let visitor = match Visitor::recognize(&self.tenants, &self.jar, &self.here).await {
-            Ok(Some(visitor)) => visitor,
+            Ok(Some(visitor)) => Visitor { refusal: self.refusal.take(), ..visitor },
             Ok(None) => return Ok(Err(sign_in::ask(next, None))),
             Err(ended @ (Error::Unauthenticated(_) | Error::Forbidden(_))) => {
                 return Ok(Err(self.jar.remove(sign_in::ask(next, Some(&ended)), &cookies::SESSION)));

@@ -6,6 +6,7 @@ use countersign_record::{Period, Time};
 use jiff::{Timestamp, civil, tz::TimeZone};
 use serde_json::Value;
 
+use super::link::Link;
 use crate::{
     error::{Error, Result},
     http::Fields,
@@ -36,6 +37,17 @@ pub(super) fn read_range_if(
     Ok((since, until))
 }
 
+/// The same address with dates, if it has a bare time of day, which would mean another day tomorrow.
+pub(super) fn pin_times_of_day(here: &Link, now: Time) -> Option<Link> {
+    let is_bare = |name: &str| here.get(name).is_some_and(|text| text.contains(':') && !text.contains('-'));
+    if !is_bare("since") && !is_bare("until") {
+        return None;
+    }
+    let (since, until) = read_range(&mut Fields::from_pairs(here.query().as_bytes()).ok()?, now).ok()?;
+    let bare = [("since", since), ("until", until)].into_iter().filter(|(name, _)| is_bare(name));
+    Some(bare.fold(here.clone(), |link, (name, time)| link.with(name, time.map(typed).unwrap_or_default())))
+}
+
 /// A time of day is the last such one up to `latest`.
 fn parse(text: &str, now: Time, latest: Time) -> Result<Time, &'static str> {
     if let Ok(time) = text.parse().or_else(|_| format!("{text}Z").parse()) {
@@ -62,7 +74,7 @@ pub(super) fn format(time: Time, pattern: &str) -> String {
 
 /// As a filter takes it.
 pub(super) fn typed(time: Time) -> String {
-    format(time, "%Y-%m-%d %H:%M")
+    format(time, if time.ms() % 60_000 == 0 { "%Y-%m-%d %H:%M" } else { "%Y-%m-%d %H:%M:%S%.f" })
 }
 
 /// Such as `5 min ago` or `in 2 h`.
@@ -97,13 +109,14 @@ mod tests {
     fn at_three_in_the_morning_the_afternoon_is_yesterdays() {
         for (query, meant) in [
             ("since=14:00&until=14:10", "2026-03-02 14:00 to 2026-03-02 14:10"),
-            ("since=2:55&until=03:05:30", "2026-03-03 02:55 to 2026-03-03 03:05"),
+            ("since=2:55&until=03:05:30", "2026-03-03 02:55 to 2026-03-03 03:05:30"),
             ("since=23:00&until=01:00", "2026-03-02 23:00 to 2026-03-03 01:00"),
             ("since=2026-02-01+14:00&until=14:10", "2026-02-01 14:00 to 2026-02-01 14:10"),
             ("since=2H+ago&until=", "2026-03-03 01:00 to "),
             ("until=2026-03-02T15:05:00%2B01:00", " to 2026-03-02 14:05"),
             ("since=2026-03-02", "2026-03-02 00:00 to "),
             ("since=2026-03-02&until=2026-03-02", "2026-03-02 00:00 to 2026-03-03 00:00"),
+            ("until=2026-03-02+14:05:00+UTC", " to 2026-03-02 14:05"),
             ("until=2026-03-02+14:05", " to 2026-03-02 14:05"),
         ] {
             assert_eq!(range(query).unwrap(), meant);

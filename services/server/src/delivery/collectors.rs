@@ -1,6 +1,6 @@
-//! Sends the feed to OTLP collectors, and keeps each one's place in it.
+//! Sends the feed to collectors, and keeps each one's place in it.
 
-use countersign_api::{CollectorView, FindingKind};
+use countersign_api::{CollectorView, EventView, FindingKind};
 use countersign_record::{Id, grammar::LABEL};
 use countersign_store::{self as store, Transaction, findings::Finding};
 use reqwest::StatusCode;
@@ -8,10 +8,11 @@ use reqwest::StatusCode;
 use super::{
     lease::Lease,
     otlp,
-    outbound::{Failure, Outbound},
+    outbound::{Failure, JSON, Outbound},
+    splunk,
 };
 use crate::{
-    config::Collector,
+    config::{Collector, CollectorFormat},
     error::{Error, Result},
     feed::{self, FeedPosition},
     findings,
@@ -63,14 +64,8 @@ pub(super) async fn catch_up(lease: &Lease, collector: &Collector) -> Result<(),
         let page = feed::read_for_export(tenant, place, most).await?;
         let mut rejected = 0;
         if !page.events.is_empty() {
-            let request = otlp::request(tenant, &page.events);
-            match tenant
-                .shared
-                .state::<Outbound>()
-                .post_json(&collector.url, collector.headers().map_err(Failure::new)?, request)
-                .await
-            {
-                Ok(answer) => rejected = otlp::rejected(&answer).min(page.events.len() as u64),
+            match send(tenant, collector, &page.events).await {
+                Ok(count) => rejected = count.min(page.events.len() as u64),
                 Err(failure)
                     if failure.status == Some(StatusCode::PAYLOAD_TOO_LARGE) && page.events.len() > 1 =>
                 {
@@ -91,6 +86,35 @@ pub(super) async fn catch_up(lease: &Lease, collector: &Collector) -> Result<(),
         transaction.commit().await?;
         if !page.more {
             return Ok(());
+        }
+    }
+}
+
+/// Gives the number of events that it has refused for good.
+async fn send(tenant: &Tenant, collector: &Collector, events: &[EventView]) -> Result<u64, Failure> {
+    let headers = collector.headers().map_err(Failure::new)?;
+    let post = |content_type, body| {
+        tenant.shared.state::<Outbound>().post(&collector.url, headers, content_type, body)
+    };
+    match collector.format {
+        CollectorFormat::Json => Ok(otlp::rejected(&post(JSON, otlp::request(tenant, events).into()).await?)),
+        CollectorFormat::Protobuf => {
+            let request = otlp::to_protobuf(&otlp::request(tenant, events));
+            let request =
+                request.map_err(|_| Failure::new("its events cannot be encoded; please report this"))?;
+            Ok(otlp::rejected_in_protobuf(&post("application/x-protobuf", request).await?))
+        }
+        CollectorFormat::SplunkHec => {
+            let one = |event: &EventView| {
+                splunk::event(
+                    tenant,
+                    "event",
+                    event.summary.occurred_at,
+                    Some(&event.actor.host),
+                    serde_json::json!(event),
+                )
+            };
+            post(JSON, String::from_iter(events.iter().map(one)).into()).await.map(|_| 0)
         }
     }
 }

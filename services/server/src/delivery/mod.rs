@@ -1,4 +1,4 @@
-//! What the server sends out: events to OTLP collectors, and findings to webhooks.
+//! What the server sends out: events to collectors, and findings and alerts to webhooks.
 //!
 //! Both go from what is stored, and note their progress only after a success. So a target that is
 //! down holds up nothing, and gets all that it missed, at least once.
@@ -8,6 +8,7 @@ mod collectors;
 mod lease;
 mod otlp;
 mod outbound;
+mod splunk;
 mod webhooks;
 
 use std::{sync::Arc, time::Duration};
@@ -15,9 +16,11 @@ use std::{sync::Arc, time::Duration};
 pub(crate) use backlog::{backlogs, report_failing};
 pub(crate) use collectors::list_collectors;
 use lease::Lease;
-pub(crate) use webhooks::{add_webhook, list_webhooks, remove_webhook, test_webhook};
+pub(crate) use webhooks::{
+    WebhookFormat, WebhookTerms, add_webhook, list_webhooks, remove_webhook, test_webhook,
+};
 
-use crate::{error::Result, tenant::Tenant};
+use crate::{alerts, error::Result, tenant::Tenant};
 
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 
@@ -39,7 +42,7 @@ pub(crate) async fn deliver(tenant: Arc<Tenant>) {
                 tracing::warn!(tenant = %tenant.id, "cannot deliver to every collector and webhook: {error}");
             }
         }
-        tokio::time::sleep(LOOK_EVERY).await;
+        _ = tokio::time::timeout(LOOK_EVERY, alerts::raised(&tenant)).await;
     }
 }
 

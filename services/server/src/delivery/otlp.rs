@@ -1,18 +1,22 @@
-//! Events as OTLP/HTTP logs in the JSON encoding, where 64-bit integers are strings.
+//! Events as OTLP/HTTP logs. They are made in the JSON encoding, where 64-bit integers are strings.
 
 use countersign_api::EventView;
-use countersign_record::Time;
+use countersign_record::{Time, schema::Severity};
+use opentelemetry_proto::tonic::collector::logs::v1::{ExportLogsServiceRequest, ExportLogsServiceResponse};
+use prost::Message;
 use serde_json::{Value, json};
 
-use crate::tenant::Tenant;
+use crate::{feed, tenant::Tenant};
 
 /// OpenTelemetry's own names for some of an event's fields. Each field also stands under `countersign.`.
-const CONVENTIONS: [(&str, &str); 9] = [
+const CONVENTIONS: [(&str, &str); 11] = [
     ("log.record.uid", "/id"),
     ("host.name", "/actor/host"),
     ("host.id", "/actor/host_id"),
     ("user.name", "/actor/local_account"),
     ("session.id", "/actor/process_session"),
+    ("gen_ai.agent.name", "/actor/client"),
+    ("gen_ai.conversation.id", "/actor/conversation"),
     ("gen_ai.tool.name", "/action/name"),
     ("server.address", "/action/destination"),
     ("server.port", "/action/port"),
@@ -32,6 +36,16 @@ pub(super) fn request(tenant: &Tenant, events: &[EventView]) -> String {
         .to_string()
 }
 
+/// The same request in the binary encoding.
+pub(super) fn to_protobuf(request: &str) -> serde_json::Result<Vec<u8>> {
+    serde_json::from_str::<ExportLogsServiceRequest>(request).map(|request| request.encode_to_vec())
+}
+
+pub(super) fn rejected_in_protobuf(answer: &[u8]) -> u64 {
+    let partial = ExportLogsServiceResponse::decode(answer).unwrap_or_default().partial_success;
+    partial.map_or(0, |partial| partial.rejected_log_records.unsigned_abs())
+}
+
 /// How many records an `ExportLogsServiceResponse` refuses. OTLP forbids sending them again.
 pub(super) fn rejected(answer: &[u8]) -> u64 {
     let answer: Value = serde_json::from_slice(answer).unwrap_or_default();
@@ -42,8 +56,9 @@ pub(super) fn rejected(answer: &[u8]) -> u64 {
 fn log_record(event: &EventView) -> Value {
     let (summary, fields) = (&event.summary, json!(event));
     let has_failed =
-        summary.result.as_ref().is_some_and(|it| !["running", "completed"].contains(&&*it.category));
-    let (severity, severity_text) = if has_failed { (13, "WARN") } else { (9, "INFO") };
+        summary.result.as_ref().is_some_and(|result| !["running", "completed"].contains(&&*result.category));
+    let is_notable = has_failed || feed::severity(&fields) >= Some(Severity::Medium);
+    let (severity, severity_text) = if is_notable { (13, "WARN") } else { (9, "INFO") };
     let conventional =
         CONVENTIONS.iter().filter_map(|(key, path)| Some(attribute(key, fields.pointer(path)?)));
     let mut attributes = conventional.collect();
@@ -81,7 +96,10 @@ fn any_value(value: &Value) -> Value {
         Value::Array(items) => {
             json!({ "arrayValue": { "values": items.iter().map(any_value).collect::<Vec<_>>() } })
         }
-        Value::Null | Value::Object(_) => json!({}),
+        Value::Object(fields) => {
+            json!({ "kvlistValue": { "values": Vec::from_iter(fields.iter().map(|(key, value)| attribute(key, value))) } })
+        }
+        Value::Null => json!({ "stringValue": "" }),
     }
 }
 

@@ -14,6 +14,7 @@ use url::Url;
 use crate::error::{Error, Result};
 
 pub(super) const ANSWER_TIMEOUT: Duration = Duration::from_secs(10);
+pub(super) const JSON: &str = "application/json";
 const MAX_ANSWER_BYTES: usize = 64 * 1024;
 
 /// Made at first use, since it reads the system's roots.
@@ -29,17 +30,18 @@ pub(super) struct Failure {
 
 impl Outbound {
     /// Gives the first part of a successful answer's body.
-    pub(super) async fn post_json(
+    pub(super) async fn post(
         &self,
         url: &Url,
         mut headers: HeaderMap,
-        body: String,
+        content_type: &'static str,
+        body: Vec<u8>,
     ) -> Result<Vec<u8>, Failure> {
         // A redirect would lead to a place that nobody allowed.
         let client = Client::builder().timeout(ANSWER_TIMEOUT).redirect(Policy::none());
         let client = client.user_agent(concat!("countersign/", env!("CARGO_PKG_VERSION")));
         let client = self.0.get_or_try_init(|| async { client.build() }).await?;
-        headers.insert(CONTENT_TYPE, HeaderValue::from_static("application/json"));
+        headers.insert(CONTENT_TYPE, HeaderValue::from_static(content_type));
         let mut response = client.post(url.clone()).headers(headers).body(body).send().await?;
         let status = response.status();
         if !status.is_success() {

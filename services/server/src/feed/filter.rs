@@ -57,6 +57,8 @@ impl Filter {
             uncertain,
             call,
             request_id,
+            // The feed's routes do not take it.
+            alert: _,
         } = &self.actions;
         let (actor, action, result) = (&event.actor, event.action.as_ref(), event.summary.result.as_ref());
         let (parts, conversations) = (Parts::of(record), self.actions.conversation_ids(&tenant.keys.digest));
@@ -70,8 +72,11 @@ impl Filter {
             && until.is_none_or(|until| event.summary.occurred_at < until)
             && host.as_ref().is_none_or(is_host)
             && is(account.as_ref(), actor.local_account.as_ref())
-            && is(person.as_ref(), actor.person.as_ref())
-            && is(program.as_ref(), actor.program.as_ref())
+            && is(person.as_deref().map(str::to_lowercase), actor.person.as_deref().map(str::to_lowercase))
+            && is(
+                program.as_deref().map(str::to_ascii_lowercase),
+                actor.program.as_deref().map(str::to_ascii_lowercase),
+            )
             && is(*session, actor.process_session)
             && (*steps == StepFilter::default() || parts.action.is_some_and(|action| steps.matches(action)))
             && conversations.is_none_or(|ids| actor.context.conversation.is_some_and(|id| ids.contains(&id)))

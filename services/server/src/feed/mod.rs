@@ -9,13 +9,16 @@ mod forensic;
 mod ocsf;
 mod position;
 mod scan;
+mod severity;
 mod view;
 
 use countersign_api::{EventView, ForensicEvent};
+use countersign_record::{Checked, schema::Event};
 use countersign_store::search::ForensicFilter;
 pub(crate) use filter::{Filter, KINDS};
-pub(crate) use ocsf::{OcsfVersion, to_ocsf};
+pub(crate) use ocsf::{OcsfVersion, alert_to_ocsf, finding_to_ocsf, to_ocsf};
 pub(crate) use position::{FeedPosition, Start};
+pub(crate) use severity::severity;
 
 use crate::{
     access::{Caller, ForensicReason, Viewer},
@@ -48,6 +51,17 @@ pub(crate) async fn read_for_export(
     most: usize,
 ) -> Result<Page<EventView>> {
     operational(tenant, None, &Selection { start: Start::At(from), filter: Filter::default(), most }).await
+}
+
+/// For the file of all that is held about a person, whose read is in the service chain.
+pub(crate) async fn read_of_person(
+    tenant: &Tenant,
+    person: &str,
+    from: FeedPosition,
+    most: usize,
+) -> Result<Page<(EventView, Checked<Event>)>> {
+    scan::scan(tenant, Some(person), &Selection { start: Start::At(from), filter: Filter::default(), most })
+        .await
 }
 
 /// The service chain keeps each read for ever, so a poll that meets no event is not recorded.

@@ -32,6 +32,15 @@ pub(crate) async fn find_host(tenant: &Tenant, id: Id) -> Result<Host> {
     list_hosts(tenant, id, 1).await?.pop().filter(|host| host.id == id).ok_or(Error::NotFound("host"))
 }
 
+/// By its name or id. One that is revoked counts only if no other has that name.
+pub(crate) async fn host_called(tenant: &Tenant, name: &str) -> Result<Id> {
+    match store::hosts::called(&mut tenant.begin().await?, name).await?[..] {
+        [] => Err(Error::NotFound("host")),
+        [(id, _)] | [(id, false), (_, true)] => Ok(id),
+        _ => Err(Error::Conflict("several hosts have that name; give the id of one")),
+    }
+}
+
 /// The key of a host that may still write.
 pub(crate) async fn signing_key(transaction: &mut Transaction, host: Id) -> Result<VerifyingKey> {
     match store::hosts::key(transaction, host).await?.ok_or(Error::NotFound("host"))? {

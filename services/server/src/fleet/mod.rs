@@ -8,7 +8,7 @@ mod tokens;
 
 pub(crate) use accounts::{claim_account, list_accounts, map_account};
 pub(crate) use enrollment::{enroll, renew};
-pub(crate) use hosts::{find_host, label_host, list_hosts, overview, revoke, signing_key};
+pub(crate) use hosts::{find_host, host_called, label_host, list_hosts, overview, revoke, signing_key};
 pub(crate) use retirement::{retire, retire_vanished};
 pub(crate) use tokens::{
     EnrollmentTerms, issue_enrollment, issue_own_enrollment, list_enrollments, withdraw_enrollment,

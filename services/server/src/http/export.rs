@@ -73,20 +73,13 @@ impl Export {
         }
     }
 
-    /// Records the export, then streams it.
+    /// Records the export, then streams it. One that is refused is not recorded as an export.
     pub async fn start(self, caller: &Caller, forensic_reason: Option<ForensicReason>) -> Result<Download> {
         let tenant = caller.with(Permission::ExportEvidence)?;
         let place = integrity::export_permit(tenant)?;
-        let (mut disclose, rule_records) = (Vec::new(), self.records_of_rules(tenant, &caller.person).await?);
-        if self.disclose.is_empty() {
-            let [since, until] =
-                [self.since, self.until].map(|time| time.map(|it| it.to_string()).unwrap_or_default());
-            service_log::record(
-                tenant,
-                [Entry::operation(&caller.person, "evidence.export", Some(&format!("{since}..{until}")))],
-            )
-            .await?;
-        } else {
+        let rule_records = self.records_of_rules(tenant).await?;
+        let mut disclose = Vec::new();
+        if !self.disclose.is_empty() {
             caller.with(Permission::SeeForensics)?;
             let investigator =
                 caller.investigate(forensic_reason.ok_or_else(ForensicReason::lacks_reason)?).await?;
@@ -95,16 +88,26 @@ impl Export {
                 disclose.extend([(id.chain, id.sequence.unsigned_abs()), (id.chain, last)]);
             }
         }
-        let mut selection = self.select(tenant).await?;
-        selection.disclose.extend(disclose);
-        check_disclosures(tenant, &selection).await?;
-        selection.disclose.extend(rule_records);
+        // The bundle is chosen twice, since it must hold the record of its own export.
+        check_disclosures(tenant, &disclose, self.select(tenant, Anchor::Newest).await?).await?;
+        let [since, until] =
+            [self.since, self.until].map(|time| time.map(|time| time.to_string()).unwrap_or_default());
+        let disclosure =
+            |version: &u32| Entry::operation(&caller.person, "rules.disclose", Some(&version.to_string()));
+        let mut acts = Vec::from_iter(self.disclose_rules.iter().map(disclosure));
+        acts.push(Entry::operation(&caller.person, "evidence.export", Some(&format!("{since}..{until}"))));
+        let mut append = service_log::begin(tenant).await?;
+        service_log::write(&mut append, acts).await?;
+        service_log::commit(append).await?;
+
+        let mut selection = self.select(tenant, Anchor::ForOthers).await?;
+        selection.disclose.extend(disclose.into_iter().chain(rule_records));
         let body = Body::from_stream(integrity::export(tenant.clone(), selection, Some(place)));
         Ok(Download { content_type: "application/vnd.countersign.bundle", body })
     }
 
-    /// It also records their disclosure. Every bundle has the whole service chain, whatever its period.
-    async fn records_of_rules(&self, tenant: &Tenant, by: &str) -> Result<Vec<(Id, u64)>> {
+    /// Every bundle has the whole service chain, whatever its period.
+    async fn records_of_rules(&self, tenant: &Tenant) -> Result<Vec<(Id, u64)>> {
         let mut records = Vec::new();
         for version in &self.disclose_rules {
             let row = countersign_store::published::rule_versions(&mut tenant.begin().await?, *version, 1)
@@ -114,8 +117,6 @@ impl Export {
                 row.filter(|row| row.version == *version).ok_or(Error::NotFound("version of the rules"))?;
             // An edited row must not hand out the key to some other act.
             crate::orders::read_rules(tenant, &mut tenant.begin().await?, row).await?;
-            service_log::record(tenant, [Entry::operation(by, "rules.disclose", Some(&version.to_string()))])
-                .await?;
             records.extend(
                 (row.record - u64::from(row.parts)..row.record).map(|sequence| (Id::SERVICE, sequence)),
             );
@@ -123,8 +124,8 @@ impl Export {
         Ok(records)
     }
 
-    async fn select(&self, tenant: &Arc<Tenant>) -> Result<Selection> {
-        let mut selection = Selection::whole_log(tenant, Anchor::ForOthers).await?;
+    async fn select(&self, tenant: &Arc<Tenant>, anchor: Anchor) -> Result<Selection> {
+        let mut selection = Selection::whole_log(tenant, anchor).await?;
         selection.narrow_to_times(self.since, self.until).await?;
         if selection.range.is_empty() {
             return Err(Error::Invalid("the server received nothing between `since` and `until`".into()));
@@ -134,9 +135,9 @@ impl Export {
     }
 }
 
-async fn check_disclosures(tenant: &Tenant, selection: &Selection) -> Result<()> {
+async fn check_disclosures(tenant: &Tenant, records: &[(Id, u64)], selection: Selection) -> Result<()> {
     let mut transaction = tenant.begin().await?;
-    for (chain, sequence) in &selection.disclose {
+    for (chain, sequence) in records {
         let batch = log::batches_of_chain(tenant, &mut transaction, *chain, *sequence, 1).await?.pop();
         if !batch.is_some_and(|batch| selection.range.contains(&batch.index)) {
             return Err(Error::Invalid(

@@ -100,12 +100,13 @@ impl Fields {
         )
     }
 
-    /// A number means seconds.
+    /// In JSON, a number means seconds. In a form, where people mean days as often, it needs its unit.
     pub fn period(&mut self, name: &'static str, about: &str, longest: Period) -> Result<Option<Period>> {
+        let unit = if self.noun == "property" { "s" } else { "" };
         let parse = |text: &str| {
-            text.parse().or_else(|_| format!("{text}s").parse()).ok().filter(|it| *it <= longest)
+            text.parse().or_else(|_| format!("{text}{unit}").parse()).ok().filter(|period| *period <= longest)
         };
-        let rule = format!("it must be seconds, or a period such as 15m, 2h or 30d, of {longest} at most");
+        let rule = format!("it must be a period with its unit, such as 15m, 2h or 30d, of {longest} at most");
         self.read(
             name,
             about,
@@ -206,6 +207,14 @@ impl Fields {
             }
             None => value.ok_or_else(|| self.invalid(name, "it is required")),
         }
+    }
+
+    /// The texts that are given and not yet taken, by name.
+    pub fn texts(&self) -> Vec<(String, String)> {
+        self.values
+            .iter()
+            .map(|(name, value)| (name.clone(), value.as_str().unwrap_or_default().into()))
+            .collect()
     }
 
     /// All that are given and not yet taken, as one text.

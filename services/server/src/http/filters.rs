@@ -7,6 +7,7 @@ use countersign_record::{
     schema::Category,
 };
 use countersign_store::{
+    alerts::AlertFilter,
     findings::FindingFilter,
     search::{ActionFilter, ActorFilter, CodeFilter, ForensicFilter},
 };
@@ -27,7 +28,13 @@ pub(crate) fn actor(query: &mut Fields) -> Result<ActorFilter> {
     })
 }
 
+/// For searches and counts, which also know of alerts.
 pub(crate) fn action(query: &mut Fields) -> Result<ActionFilter> {
+    let filter = event(query)?;
+    Ok(ActionFilter { alert: query.id("alert", "An alert's id")?, ..filter })
+}
+
+pub(crate) fn event(query: &mut Fields) -> Result<ActionFilter> {
     let finished = Category::ALL.iter().map(|it| (it.word(), *it));
     let categories: Vec<_> = finished.chain([("running", Category::Unspecified)]).collect();
     let lower = |text: Option<String>| text.map(|text| text.to_ascii_lowercase());
@@ -50,6 +57,7 @@ pub(crate) fn action(query: &mut Fields) -> Result<ActionFilter> {
         uncertain: query.flag("uncertain", "Whether a failed request may have taken effect")?,
         call: query.id("call", "A call's id, which its attempts share")?,
         request_id: query.text("request_id", "The destination's id for the request", TOKEN)?,
+        alert: None,
     })
 }
 
@@ -98,6 +106,24 @@ pub(crate) fn finding(query: &mut Fields) -> Result<FindingFilter> {
     Ok(FindingFilter {
         kind: query.choice("kind", "The kind of problem", &FindingKind::WORDS)?,
         host: query.id("host", "A host's id")?,
-        open: query.flag("open", "Whether it is unresolved")?,
+        id: query.id("id", "One finding's id")?,
+        open: query.flag("open", "Whether it is neither resolved nor acknowledged")?,
     })
+}
+
+pub(crate) fn alert(query: &mut Fields) -> Result<AlertFilter> {
+    Ok(AlertFilter {
+        id: None,
+        is_open: query.choice("state", "Both unless given", &[("open", true), ("closed", false)])?,
+        severity: query.word("severity", "Only this one")?,
+        rule: query
+            .text("rule", "The name of a rule or of a built-in alert", NAME)?
+            .map(|name| name.to_ascii_lowercase()),
+        scope: query.id("conversation", "A conversation's id, or the session's of actions that have none")?,
+    })
+}
+
+pub(crate) fn conversation(query: &mut Fields) -> Result<ActionFilter> {
+    let client = query.text("client", "The agent client", NAME)?.map(|name| name.to_ascii_lowercase());
+    Ok(ActionFilter { actor: actor(query)?, client, ..ActionFilter::default() })
 }

@@ -25,12 +25,11 @@ pub(crate) use request::{Request, receive_body};
 pub(crate) use routes::{Handled, HandledOpenly, Routes, mount, then, then_openly};
 pub(crate) use table::{Listing, Shape, Tabular};
 
-use crate::{error::Error, telemetry};
+use crate::telemetry;
 
-/// Adds what every answer has, and the answers for requests that match no route.
+/// Adds what every answer has.
 pub(crate) fn finish<S: Clone + Send + Sync + 'static>(router: Router<S>) -> Router<S> {
     router
-        .fallback(async || Error::NotFound("route"))
         .method_not_allowed_fallback(async || problem::method_not_allowed())
         .layer(from_fn(telemetry::observe_request))
         .layer(map_response(async |mut response: Response| {

@@ -101,13 +101,23 @@ pub(crate) fn hold_terms(fields: &mut Fields) -> Result<HoldTerms> {
 }
 
 /// The person, and the reason.
-pub(crate) fn erasure_terms(fields: &mut Fields) -> Result<(String, String)> {
+pub(crate) fn person_and_reason(fields: &mut Fields) -> Result<(String, String)> {
     Ok((
         fields.required("person", |it, name| it.text(name, "Whose records", LABEL))?,
         required_reason(fields)?,
     ))
 }
 
-fn required_reason(fields: &mut Fields) -> Result<String> {
+/// The resolution, and the reason.
+pub(crate) fn closing_terms(fields: &mut Fields) -> Result<(&'static str, Option<String>)> {
+    let words = countersign_api::RESOLUTIONS.map(|word| (word, word));
+    Ok((
+        fields
+            .required("resolution", |fields, name| fields.choice(name, "What it turned out to be", &words))?,
+        fields.text("reason", "Why; it is recorded, sealed", REASON)?,
+    ))
+}
+
+pub(crate) fn required_reason(fields: &mut Fields) -> Result<String> {
     fields.required("reason", |it, name| it.text(name, "Why; it is recorded, sealed", REASON))
 }

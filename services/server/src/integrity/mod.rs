@@ -1,5 +1,6 @@
 //! Evidence, its verification, and the findings that come of it.
 
+mod acknowledging;
 mod coverage;
 mod derivation;
 mod evidence;
@@ -11,6 +12,7 @@ mod selection;
 mod silence;
 mod verification;
 
+pub(crate) use acknowledging::{acknowledge, list_findings};
 pub(crate) use coverage::{Coverage, coverage};
 pub(crate) use evidence::export;
 pub(crate) use index::rebuild;

@@ -28,6 +28,7 @@ pub(crate) async fn trust(tenant: &Tenant) -> Result<Trust> {
     let (state, config) = (State::read(tenant, &mut tenant.begin().await?).await?, &tenant.shared.config);
     Ok(Trust {
         tenant: tenant.id,
+        name: Some(tenant.name.clone()),
         log: tenant.log.clone(),
         generation: state.generation,
         witnesses: config.witnesses.iter().map(|witness| witness.key.clone()).collect(),

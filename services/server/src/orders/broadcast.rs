@@ -92,8 +92,14 @@ pub(crate) async fn first_list(tenant: &Tenant, host: Id, protocol: u32) -> Resu
     let list = broadcast(tenant).lists.borrow().list_for(host, protocol);
     if let Some(published) = &list.published {
         let mut transaction = tenant.begin().await?;
-        store::hosts::note_blocks_held(&mut transaction, host, list.sequence, Some(published.rules_version))
-            .await?;
+        store::hosts::note_blocks_held(
+            &mut transaction,
+            host,
+            list.sequence,
+            Some(published.rules_version),
+            countersign_record::Time::default(),
+        )
+        .await?;
         transaction.commit().await?;
     }
     Ok(list.sign(tenant.id, host, &tenant.keys.log))

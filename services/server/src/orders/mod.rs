@@ -8,5 +8,5 @@ mod stream;
 
 pub(crate) use approval_requests::{ApprovalRequest, settle, verdict};
 pub(crate) use broadcast::{first_list, wake, watch};
-pub(crate) use published::{RuleSet, contract_at, newest_contracts, read_rules};
+pub(crate) use published::{RuleSet, contract_at, known_rules, newest_contracts, read_rules};
 pub(crate) use stream::OrderStream;

@@ -1,6 +1,9 @@
 //! Reads rules and contracts from the service chain. A row only says where to look, so no edit of one can forge them.
 
-use std::collections::HashSet;
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::Arc,
+};
 
 use countersign_contract::Contract;
 use countersign_record::{
@@ -12,6 +15,7 @@ use countersign_store::{
     published::{ContractRow, RulesRow},
 };
 use countersign_wire::rpc;
+use parking_lot::Mutex;
 use prost::Message;
 
 use crate::{
@@ -66,6 +70,33 @@ pub(crate) async fn read_rules(
         (set.at, set.by, set.reason) = (Time::from_ms(at_ms), by, reason);
     }
     Ok(set)
+}
+
+/// By the service record that published each. A signed record never changes.
+#[derive(Default)]
+struct KnownRules(Mutex<BTreeMap<u64, Arc<RuleSet>>>);
+
+/// Like [`read_rules`], for a caller that asks often and must go on without a damaged version.
+pub(crate) async fn known_rules(
+    tenant: &Tenant,
+    transaction: &mut Transaction,
+    row: RulesRow,
+) -> Result<Option<Arc<RuleSet>>> {
+    const MOST_KEPT: usize = 16;
+    let known = &tenant.state::<KnownRules>().0;
+    if let Some(set) = known.lock().get(&row.record) {
+        return Ok(Some(set.clone()));
+    }
+    let set = match read_rules(tenant, transaction, row).await {
+        Err(Error::Damaged(_)) => return Ok(None),
+        read => Arc::new(read?),
+    };
+    let mut known = known.lock();
+    if known.len() >= MOST_KEPT {
+        known.pop_first();
+    }
+    known.insert(row.record, set.clone());
+    Ok(Some(set))
 }
 
 /// The act, and apart from it what it published.

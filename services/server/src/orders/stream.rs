@@ -100,7 +100,14 @@ impl OrderStream {
         let covered = self.unacknowledged.partition_point(|(sequence, _)| *sequence <= held.sequence);
         let Some((sequence, rules)) = self.unacknowledged.drain(..covered).next_back() else { return Ok(()) };
         let mut transaction = self.tenant.begin().await?;
-        store::hosts::note_blocks_held(&mut transaction, self.host, sequence, rules).await?;
+        store::hosts::note_blocks_held(
+            &mut transaction,
+            self.host,
+            sequence,
+            rules,
+            countersign_record::Time::from_ms(held.at_ms),
+        )
+        .await?;
         transaction.commit().await?;
         Ok(())
     }

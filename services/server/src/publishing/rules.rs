@@ -57,21 +57,26 @@ async fn publish(
     let mut append = service_log::begin(tenant).await?;
     let newest = store::published::rule_versions(&mut append.transaction, u32::MAX, 1).await?.pop();
     // A damaged version must not keep a new one out.
-    let is_in_force = match newest {
-        Some(row) => {
-            orders::read_rules(tenant, &mut append.transaction, row).await.is_ok_and(|set| set.rules == rules)
-        }
-        None => false,
+    let in_force = match newest {
+        Some(row) => orders::read_rules(tenant, &mut append.transaction, row).await.ok(),
+        None => None,
     };
-    if !is_in_force {
+    if in_force.as_ref().is_none_or(|set| set.rules != rules) {
         let last = newest.map_or(0, |row| row.version);
         if replaces.is_some_and(|version| version != last) {
             return Err(Error::Conflict("someone has published other rules meanwhile; look at those first"));
         }
+        let is_weaker = in_force.map_or(last > 0, |set| countersign_rules::is_weaker(&set.rules, &rules));
         let texts = split(rules);
         let (version, parts) = (last + 1, texts.len() as u32);
         for (part, rules) in (1..).zip(texts) {
-            let text = act::Kind::RulesWritten(RulesWritten { version, part, parts, rules });
+            let text = act::Kind::RulesWritten(RulesWritten {
+                version,
+                part,
+                parts,
+                rules,
+                is_weaker: is_weaker && part == parts,
+            });
             service_log::write(&mut append, [Entry::act(by, text).because(reason)]).await?;
         }
         service_log::write(

@@ -2,18 +2,23 @@
 
 mod forensic;
 
-use countersign_api::{ActionId, ActionView, ActorView, Bucket, DecisionView, SessionView, Stats};
+use countersign_api::{
+    ActionId, ActionView, ActorView, Bucket, Conversation, DecisionView, SessionView, Stats,
+};
 use countersign_record::{Id, Time};
 use countersign_store::{
     self as store, Transaction,
-    search::{ActionFilter, ActorFilter, CodeFilter, ForensicFilter, MissedReports, Page, Position, Scope},
+    search::{
+        ActionFilter, ActorFilter, CodeFilter, ForensicFilter, MissedReports, Page, Place, Position, Scope,
+    },
 };
 pub(crate) use forensic::{
-    Wanted, forensic_action, forensic_actions, forensic_session, forensic_sessions, open_records,
+    Wanted, count_forensic_actions, forensic_action, forensic_actions, forensic_session, forensic_sessions,
+    open_records,
 };
 
 use crate::{
-    access::Viewer,
+    access::{self, Caller, Permission, Viewer},
     error::{Error, Result},
     tenant::Tenant,
 };
@@ -63,6 +68,29 @@ pub(crate) async fn find_session(viewer: &Viewer, id: Id) -> Result<SessionView>
     found.map(|(_, session)| session).ok_or(Error::NotFound("session"))
 }
 
+/// Newest first.
+pub(crate) async fn list_conversations(
+    viewer: &Viewer,
+    filter: &ActionFilter,
+    page: Page,
+) -> Result<Vec<(Position, Conversation)>> {
+    Ok(store::search::conversations(&mut begin(viewer).await?, scope(viewer), filter, page).await?)
+}
+
+/// `id` is the record's, or the client's own.
+pub(crate) async fn find_conversation(viewer: &Viewer, id: &str) -> Result<Conversation> {
+    let filter = ActionFilter { conversation: Some(id.into()), ..ActionFilter::default() };
+    let found = list_conversations(viewer, &filter, Page::FIRST).await?.pop();
+    found.map(|(_, conversation)| conversation).ok_or(Error::NotFound("conversation"))
+}
+
+/// Up to `most` of each kind.
+pub(crate) async fn busiest_places(caller: &Caller, since: Time, most: i64) -> Result<Vec<Place>> {
+    let tenant = caller.with(Permission::SeeAllEvents)?;
+    let _place = access::long_read(tenant)?;
+    Ok(store::search::busiest_places(&mut begin(&caller.viewer()?).await?, since, most).await?)
+}
+
 pub(crate) async fn list_decisions(
     viewer: &Viewer,
     session: Id,
@@ -86,8 +114,14 @@ pub(crate) async fn missed_on_host(tenant: &Tenant, host: Id) -> Result<Option<(
     Ok(store::search::missed_on_host(&mut tenant.begin().await?, host).await?)
 }
 
-pub(crate) async fn stats(viewer: &Viewer, filter: &ActionFilter, bucket: Bucket) -> Result<Stats> {
-    let stats = store::search::stats(&mut begin(viewer).await?, scope(viewer), filter, bucket).await?;
+pub(crate) async fn stats(
+    viewer: &Viewer,
+    filter: &ActionFilter,
+    bucket: Bucket,
+    with_deleted: bool,
+) -> Result<Stats> {
+    let stats =
+        store::search::stats(&mut begin(viewer).await?, scope(viewer), filter, bucket, with_deleted).await?;
     stats.ok_or_else(|| {
         Error::Invalid("that is more than 50,000 counts; choose a larger `bucket` or a shorter time".into())
     })

@@ -27,7 +27,12 @@ pub(crate) async fn history(
     most: usize,
 ) -> Result<(Vec<HistoryItem>, Option<u64>)> {
     let (mut transaction, mut opener, mut items) = (tenant.begin().await?, tenant.opener(), Vec::new());
-    let start = below.unwrap_or(store::chains::service(&mut transaction).await?.tip.sequence + 1);
+    let first_too_late = match filter.until.filter(|_| below.is_none()) {
+        Some(until) => store::leaves::first_service_record_at(&mut transaction, until).await?,
+        None => None,
+    };
+    let start =
+        below.or(first_too_late).unwrap_or(store::chains::service(&mut transaction).await?.tip.sequence + 1);
     let mut below = start;
     loop {
         let page = log::batches_until(tenant, &mut transaction, Id::SERVICE, below.saturating_sub(1)).await?;

@@ -33,7 +33,7 @@ pub(crate) use mirroring::{mend_mirror, mirror_checkpoints, mirror_last_checkpoi
 pub(crate) use replay::replay;
 pub(crate) use revoked::{declare_losses, mirror_revocation};
 pub(crate) use sealing_keys::{declare_first_key, rotate_sealing_key};
-pub(crate) use signed::{act_at, read_signed};
+pub(crate) use signed::{act_at, intact_act_at, read_signed};
 
 use crate::{
     error::{Error, Result},

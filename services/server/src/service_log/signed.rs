@@ -87,3 +87,16 @@ pub(crate) async fn act_at(tenant: &Tenant, transaction: &mut Transaction, seque
         _ => Err(DAMAGED),
     }
 }
+
+/// For a view, which must show the rest even if this act is damaged. Verification reports that.
+pub(crate) async fn intact_act_at(
+    tenant: &Tenant,
+    transaction: &mut Transaction,
+    sequence: Option<u64>,
+) -> Result<Option<Act>> {
+    let Some(sequence) = sequence else { return Ok(None) };
+    match act_at(tenant, transaction, sequence).await {
+        Err(Error::Damaged(_)) => Ok(None),
+        read => read.map(Some),
+    }
+}

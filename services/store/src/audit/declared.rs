@@ -14,10 +14,12 @@ use crate::{
 };
 
 /// Each with its key, and the columns that only note how work has gone. A column that is not named here is compared.
-const TABLES: [(&str, &str, &str); 21] = [
+const TABLES: [(&str, &str, &str); 23] = [
     ("seams", "generation", ""),
     ("enrollments", "id", ""),
-    ("hosts", "id", "blocks_held, rules_held"),
+    ("hosts", "id", "blocks_held, rules_held, held_ms"),
+    ("acknowledgements", "id", ""),
+    ("data_requests", "id", ""),
     ("rule_versions", "version", ""),
     ("published_contracts", "record", ""),
     ("accounts", "host, account, since_ms", ""),

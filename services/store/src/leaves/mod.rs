@@ -136,6 +136,12 @@ pub async fn service_starts(transaction: &mut Transaction, last: u64) -> Result<
     transaction.all("SELECT first_sequence FROM leaves WHERE tenant = $1 AND chain = $2 AND last_sequence <= $3 ORDER BY last_sequence", &[&Id::SERVICE, &last]).await
 }
 
+/// The first service record that the server took at that time or later.
+pub async fn first_service_record_at(transaction: &mut Transaction, time: Time) -> Result<Option<u64>> {
+    let sql = "SELECT min(first_sequence) FROM leaves WHERE tenant = $1 AND chain = $2 AND time_ms >= $3";
+    transaction.one(sql, &[&Id::SERVICE, &time]).await
+}
+
 /// Each host's chain in the range, with its last record there.
 pub async fn chain_ends(transaction: &mut Transaction, range: Range<u64>) -> Result<Vec<(Id, u64)>> {
     transaction.all("SELECT chain, max(last_sequence) FROM leaves WHERE tenant = $1 AND index >= $2 AND index < $3 AND chain <> $4 GROUP BY chain", &[&range.start, &range.end, &Id::SERVICE]).await

@@ -72,7 +72,7 @@ pub async fn of_hosts(
     };
     let theirs = "index >= $2 AND index < $3 AND chain IN (
                 SELECT c.id FROM chains c JOIN accounts p ON p.tenant = $1 AND p.host = c.host
-                WHERE c.tenant = $1 AND p.person = $5)";
+                WHERE c.tenant = $1 AND lower(p.person) = lower($5))";
     transaction.all(&page(theirs, "index"), &[&range.start, &range.end, &most, &person]).await
 }
 

@@ -54,6 +54,7 @@ pub struct ActionFilter {
     pub uncertain: Option<bool>,
     pub call: Option<Id>,
     pub request_id: Option<String>,
+    pub alert: Option<Id>,
 }
 
 impl ActionFilter {
@@ -107,7 +108,14 @@ impl Search {
         let usual_if = |usual| if usual { Subject::Usual } else { Subject::Class };
         let (is_completed, is_certain) =
             (filter.category == Some(Category::Completed), filter.uncertain == Some(false));
+        // The first finds the rows by an index, and the second leaves out their calls' other attempts.
+        const OF_ITS_CALLS: &str =
+            "r.call = ANY(ARRAY(SELECT call FROM alert_matches WHERE tenant = $1 AND alert = ?))";
+        const IS_ITS_MATCH: &str = "EXISTS (SELECT FROM alert_matches m WHERE m.tenant = $1 AND m.alert = ?
+            AND m.chain = r.chain AND m.first_sequence = r.first_sequence OFFSET 0)";
         self.of_steps(&filter.steps)
+            .and(Subject::Key, OF_ITS_CALLS, filter.alert)
+            .and(Subject::Usual, IS_ITS_MATCH, filter.alert)
             .and(Subject::Key, "r.conversation = ANY(?)", filter.conversation_ids(keys.digest))
             .and(Subject::Actor, "a.client = ?", filter.client.as_deref())
             .and(Subject::Actor, "a.permission_mode = ?", filter.permission_mode.map(|mode| mode as i64))

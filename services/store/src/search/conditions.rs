@@ -57,11 +57,11 @@ impl Search {
         table: &'static Table,
         filter: &ActorFilter,
     ) -> Search {
-        const OF_PERSON: &str =
-            "(a.host, a.account) IN (SELECT host, account FROM accounts WHERE tenant = $1 AND person = ?)";
+        const OF_PERSON: &str = "(a.host, a.account) IN (SELECT host, account FROM accounts WHERE tenant = $1
+            AND person IN (SELECT name FROM people WHERE tenant = $1 AND lower(name) = lower(?)))";
         // The first finds the actors that were ever theirs, and this the rows of the time when they were.
         const WHILE_THEIRS: &str = "EXISTS (SELECT FROM actors o JOIN accounts p ON p.tenant = $1 AND (p.host, p.account) = (o.host, o.account)
-            WHERE o.tenant = $1 AND o.id = r.actor AND p.person = ?
+            WHERE o.tenant = $1 AND o.id = r.actor AND lower(p.person) = lower(?)
               AND r.occurred_ms >= p.since_ms AND r.occurred_ms < p.until_ms OFFSET 0)";
         const ON_HOST: &str = "a.host IN (SELECT id FROM hosts WHERE tenant = $1 AND lower(name) = ?)";
         let host_id = filter.host.as_ref().and_then(|host| host.parse::<Id>().ok());
@@ -83,7 +83,11 @@ impl Search {
         .and(Subject::Actor, "a.host = ?", host_id)
         .and(Subject::Actor, ON_HOST, host_name.as_deref())
         .and(Subject::Actor, "a.account = ?", filter.account.as_deref())
-        .and(Subject::Actor, "a.program = ?", filter.program.as_deref())
+        .and(
+            Subject::Actor,
+            "a.lower_program = ?",
+            filter.program.as_deref().map(str::to_ascii_lowercase).as_deref(),
+        )
         .and(Subject::Key, "r.session = ?", filter.session)
     }
 
@@ -124,6 +128,19 @@ impl Search {
         sql.push(format_args!(" FROM ({}) r WHERE r.tenant = $1", self.table.rows));
         sql.push(" AND r.occurred_ms >= ").push_bind(self.since_ms);
         sql.push(" AND r.occurred_ms < ").push_bind(self.until_ms);
+    }
+
+    /// `FROM … WHERE …` for all the rows that are asked for, in no order.
+    pub fn push_all(&self, sql: &mut Sql) {
+        self.push_period(sql);
+        self.push_slots(sql);
+        Subject::COLUMNS.into_iter().for_each(|subject| self.push_conditions(sql, subject));
+        for (dictionary, column) in
+            Subject::DICTIONARIES.into_iter().filter(|(subject, _)| self.asks_of(*subject))
+        {
+            self.push_entries(sql.push(format_args!(" AND {column} IN (")), dictionary);
+            sql.push(")");
+        }
     }
 
     /// The period again, for the indexes that have slots.

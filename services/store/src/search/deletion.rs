@@ -6,9 +6,10 @@ use sqlx::types::{Json, Uuid};
 
 use super::{BatchRows, DailyCounts, Projection, daily_counts::DAY_MS};
 use crate::{
-    Result, RowKeys,
+    Result, RowKeys, alerts,
     database::{Planning, Tables, Transaction},
     leaves,
+    values::column,
 };
 
 /// A run of one chain's records. `chain` is its number.
@@ -17,6 +18,13 @@ pub struct Records {
     pub chain: i64,
     pub first: i64,
     pub last: i64,
+}
+
+impl Records {
+    /// The chains, the firsts and the lasts, for a statement's `unnest`.
+    pub(crate) fn columns(records: &[Records]) -> [Vec<i64>; 3] {
+        [column(records, |run| run.chain), column(records, |run| run.first), column(records, |run| run.last)]
+    }
 }
 
 /// Returns how that changes the counts, for the caller to write.
@@ -31,7 +39,8 @@ pub async fn delete_rows(
         return Ok(DailyCounts::default());
     }
     Planning::ByKey.apply(transaction).await?;
-    let column = |value: fn(&Records) -> i64| records.iter().map(value).collect::<Vec<_>>();
+    let [chains, firsts, lasts] = Records::columns(records);
+    alerts::delete_matches(transaction, records).await?;
     let mut daily_counts = restore_starts(transaction, keys, records).await?;
     type Deleted = (Vec<i64>, Vec<i64>, Json<Vec<(i64, i16, i16, i64)>>);
     let (actors, action_kinds, counts) = sqlx::query_as::<_, Deleted>(
@@ -51,9 +60,9 @@ pub async fn delete_rows(
                                FROM (SELECT occurred_ms / $5 AS day, * FROM a) a GROUP BY day, effect, category))",
     )
     .bind(transaction.tenant)
-    .bind(column(|it| it.chain))
-    .bind(column(|it| it.first))
-    .bind(column(|it| it.last))
+    .bind(chains)
+    .bind(firsts)
+    .bind(lasts)
     .bind(DAY_MS)
     .fetch_one(&mut **transaction)
     .await?;
@@ -86,7 +95,7 @@ async fn restore_starts(
     keys: RowKeys<'_>,
     records: &[Records],
 ) -> Result<DailyCounts> {
-    let column = |value: fn(&Records) -> i64| records.iter().map(value).collect::<Vec<_>>();
+    let [chains, firsts, lasts] = Records::columns(records);
     let finishes = sqlx::query_as::<_, (Uuid, Uuid, i64, i64, i64, i16, bool)>(
         "SELECT c.id, c.host, t.* FROM unnest($2, $3, $4) AS r (chain, first, last),
              LATERAL (SELECT chain, first_sequence, sequence, category, uncertain FROM attempts
@@ -94,8 +103,8 @@ async fn restore_starts(
                         AND first_sequence < r.first OFFSET 0) t,
              LATERAL (SELECT id, host FROM chains WHERE tenant = $1 AND number = r.chain OFFSET 0) c",
     );
-    let finishes = finishes.bind(transaction.tenant).bind(column(|it| it.chain)).bind(column(|it| it.first));
-    let finishes = finishes.bind(column(|it| it.last)).fetch_all(&mut **transaction).await?;
+    let finishes = finishes.bind(transaction.tenant).bind(chains).bind(firsts);
+    let finishes = finishes.bind(lasts).fetch_all(&mut **transaction).await?;
     let (mut opener, mut restored, mut replaced) =
         (Opener::new(keys.opening.clone()), Vec::new(), Vec::new());
     for (id, host, chain, start, finish, category, uncertain) in finishes {

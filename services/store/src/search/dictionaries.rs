@@ -48,6 +48,7 @@ impl Projection<'_> {
             .column("host", |(_, actor)| actor.host.0)
             .column("account", |(_, actor)| actor.account.as_str())
             .column("program", |(_, actor)| actor.program.as_str())
+            .column("lower_program", |(_, actor)| actor.program.to_ascii_lowercase())
             .column("executable_key", |(_, actor)| actor.executable_key)
             .column("script_key", |(_, actor)| actor.script_key)
             .column("signer_key", |(_, actor)| actor.signer_key)

@@ -112,3 +112,19 @@ pub async fn scripts_run_by(
         )
         .await
 }
+
+/// The name of a program whose executable or script has this digest.
+pub async fn program_with(
+    transaction: &mut Transaction,
+    keys: RowKeys<'_>,
+    digest: &[u8],
+) -> Result<Option<String>> {
+    let sql = "SELECT program FROM actors WHERE tenant = $1 AND script_key = $2
+        UNION ALL SELECT program FROM actors WHERE tenant = $1 AND executable_key = $3 LIMIT 1";
+    transaction.optional(sql, &[&key(keys, "script", digest), &key(keys, "executable", digest)]).await
+}
+
+/// A block takes the name in its own letter case alone.
+pub async fn is_credential_used(transaction: &mut Transaction, name: &str) -> Result<bool> {
+    transaction.exists("SELECT FROM action_kinds WHERE tenant = $1 AND credential = $2", &[&name]).await
+}

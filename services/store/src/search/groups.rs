@@ -29,17 +29,8 @@ pub async fn each_group(
                ) g JOIN action_kinds s ON s.tenant = $1 AND s.id = g.shape";
     let mut rows = sqlx::query(sql).bind(transaction.tenant).bind(since.ms()).fetch(&mut **transaction);
     while let Some(row) = rows.try_next().await? {
-        let action = Action {
-            name: row.read("name")?,
-            effect: row.read::<i16>("effect")?.into(),
-            assurance: row.read::<i16>("assurance")?.into(),
-            credential: row.read("credential")?,
-            operation: row.read("operation")?,
-            destination: row.read("destination")?,
-            ..Action::decode(&row.read::<Vec<u8>>("steps")?[..]).unwrap_or_default()
-        };
         visit(Group {
-            action,
+            action: action_of_kind(&row)?,
             client: row.read("client")?,
             permission_mode: row.read::<Option<i16>>("permission_mode")?.map(Into::into),
             host_labels: row.read("labels")?,
@@ -47,4 +38,17 @@ pub async fn each_group(
         });
     }
     Ok(())
+}
+
+/// What a rule can ask about, from a row of `action_kinds`.
+pub(super) fn action_of_kind(row: &sqlx::postgres::PgRow) -> sqlx::Result<Action> {
+    Ok(Action {
+        name: row.read("name")?,
+        effect: row.read::<i16>("effect")?.into(),
+        assurance: row.read::<i16>("assurance")?.into(),
+        credential: row.read("credential")?,
+        operation: row.read("operation")?,
+        destination: row.read("destination")?,
+        ..Action::decode(&row.read::<Vec<u8>>("steps")?[..]).unwrap_or_default()
+    })
 }

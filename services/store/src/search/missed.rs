@@ -43,6 +43,23 @@ pub async fn missed_reports(
     search.fetch(transaction, page, crate::values::FromRow::from_row).await
 }
 
+/// `chain` is its number.
+pub async fn missed_in_record(
+    transaction: &mut Transaction,
+    scope: Scope<'_>,
+    chain: i64,
+    sequence: i64,
+) -> Result<Option<MissedReports>> {
+    let search = Search::new(transaction, scope, ROWS, &ActorFilter::default())
+        .and(Subject::Key, "r.chain = ?", Some(chain))
+        .and(Subject::Key, "r.sequence = ?", Some(sequence));
+    Ok(search
+        .fetch(transaction, Page::FIRST, crate::values::FromRow::from_row)
+        .await?
+        .pop()
+        .map(|(_, missed)| missed))
+}
+
 /// How many in all, and when the last was missed.
 pub async fn missed_on_host(transaction: &mut Transaction, host: Id) -> Result<Option<(i64, Time)>> {
     let sql = "SELECT sum(count)::bigint, max(occurred_ms) FROM missed_reports

@@ -102,6 +102,9 @@ impl<'a> Projection<'a> {
             .column("session", |it| it.session.0)
             .column("conversation", |it| it.conversation.map(|id| id.0))
             .column("delayed", |it| it.is_delayed)
+            .column("delayed_seconds", |it| {
+                (it.delayed_seconds > 0).then_some(it.delayed_seconds.cast_signed())
+            })
             .column("rules_version", |it| it.rules_version.map(u32::cast_signed))
             .column("call", |it| it.start.call.0)
             .column("projection", |_| VERSION)

@@ -6,7 +6,7 @@ use sqlx::{Row, postgres::PgRow};
 
 use super::{
     ActorFilter, CodeFilter, Page, Position, Scope,
-    conditions::{Search, Table},
+    conditions::{Search, Subject, Table},
 };
 use crate::{
     Result, Transaction,
@@ -19,7 +19,7 @@ const ROWS: &Table = &Table {
     has_action_kinds: false,
 };
 
-/// Newest first, each with its chain.
+/// Those that were open at some time in the filter's period. Newest first, each with its chain.
 pub async fn sessions(
     transaction: &mut Transaction,
     scope: Scope<'_>,
@@ -27,7 +27,9 @@ pub async fn sessions(
     code: &CodeFilter,
     page: Page,
 ) -> Result<Vec<(Position, (Id, SessionView))>> {
-    let search = Search::new(transaction, scope, ROWS, filter).of_code(scope.keys, code);
+    let search = Search::new(transaction, scope, ROWS, &ActorFilter { since: None, ..filter.clone() })
+        .and(Subject::Usual, "(r.ended_ms >= ?) IS NOT FALSE", filter.since.map(Time::ms))
+        .of_code(scope.keys, code);
     search.fetch(transaction, page, |row| Ok((row.read("chain_id")?, view(row)?))).await
 }
 

@@ -11,19 +11,20 @@ use sqlx::Row;
 
 use super::{
     ActionFilter, ActorFilter, Scope, actions,
-    conditions::{Search, Sql, Subject},
+    conditions::{Search, Sql},
     daily_counts::DAY_MS,
 };
 use crate::{Result, Transaction};
 
 const MAX_COUNTS: usize = 50_000;
 
-/// `None` if that would be more than 50,000 counts.
+/// `None` if that would be more than 50,000 counts. Deleted attempts count only by time, effect and category.
 pub async fn stats(
     transaction: &mut Transaction,
     scope: Scope<'_>,
     filter: &ActionFilter,
     bucket: Bucket,
+    with_deleted: bool,
 ) -> Result<Option<Stats>> {
     let mut counts = BTreeMap::<_, i64>::new();
     let mut search =
@@ -48,7 +49,10 @@ pub async fn stats(
     (search.since_ms, search.until_ms) = (end, until_ms);
     search.push_counts(sql.push(" UNION ALL "), bucket);
     if has_daily_counts {
-        sql.push(" UNION ALL SELECT * FROM (SELECT day_ms, effect, category, deleted + uncounted + CASE WHEN day_ms >= ");
+        let deleted = if with_deleted { "deleted + uncounted" } else { "0" };
+        sql.push(format_args!(
+            " UNION ALL SELECT * FROM (SELECT day_ms, effect, category, {deleted} + CASE WHEN day_ms >= "
+        ));
         sql.push_bind(first).push(" AND day_ms < ").push_bind(end).push(" THEN kept ELSE 0 END AS count");
         sql.push(" FROM daily_counts WHERE tenant = $1 AND day_ms > ").push_bind(since_ms - DAY_MS);
         sql.push(" AND day_ms < ").push_bind(until_ms).push(") t WHERE count <> 0");
@@ -89,13 +93,7 @@ impl Search {
             "SELECT r.occurred_ms / {0} * {0}, r.effect, r.category, count(*)",
             bucket.ms()
         ));
-        self.push_period(sql);
-        self.push_slots(sql);
-        Subject::COLUMNS.into_iter().for_each(|subject| self.push_conditions(sql, subject));
-        for (dictionary, column) in Subject::DICTIONARIES.into_iter().filter(|(it, _)| self.asks_of(*it)) {
-            self.push_entries(sql.push(format_args!(" AND {column} IN (")), dictionary);
-            sql.push(")");
-        }
+        self.push_all(sql);
         sql.push(" GROUP BY 1, 2, 3");
     }
 }

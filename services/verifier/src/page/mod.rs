@@ -46,6 +46,11 @@ pub fn render(check: &Check) -> String {
                     h1 { "Verification report" }
                     p.muted { "On " b { (visible(&check.bundle_name)) } ", a file of evidence about what AI agents did. Checked on " (when(check.at)) "." }
                 }
+                p {
+                    "This is the log of "
+                    @if let Some(name) = &check.trust.name { b { (visible(name)) } ", as the trust file calls " }
+                    "the tenant " code { (check.trust.tenant) } "."
+                }
                 (verdict(report))
                 // What a failed bundle says of itself is not worth repeating.
                 @if report.problems.is_empty() {
@@ -72,6 +77,7 @@ fn verdict(report: &Report) -> Markup {
         _ if !report.problems.is_empty() => ("bad", "Failed: do not rely on this evidence"),
         (false, _) => ("bad", "Failed: records were kept too long"),
         (true, false) => ("warning", "Verified, with a warning"),
+        (true, true) if !report.forks.is_empty() => ("warning", "Verified, with a copied host"),
         (true, true) => ("good", "Verified"),
     };
     html! {
@@ -91,6 +97,10 @@ fn verdict(report: &Report) -> Markup {
                     }
                     @if report.seams.is_empty() { "Within that time, nothing is missing without explanation." }
                     @else { b { "The server was restored from a backup, and records may have been lost then." } }
+                }
+                @if !report.forks.is_empty() {
+                    p { b { "The log declares " (counted(report.forks.len() as u64, "fork")) "." } " A host was copied or "
+                        "restored, or its key was stolen, so two histories bear its name. The timeline says which, and when." }
                 }
                 @if let Some(ages) = report.retention.ages.filter(|_| expired > 0) { p { (whose_word(ages)) } }
                 @for warning in &report.warnings { p { b { (warning) } } }
@@ -130,7 +140,13 @@ fn counts(retention: &RetentionSummary) -> Markup {
             tfoot { tr { th colspan="2" { "All" } (numbers(retention.records)) } }
         }
         dl.small { @for (name, meaning) in COLUMNS { dt { (name) } dd { (meaning) } } }
-        p.small.muted { "A deleted record counts under the policy in force at its deletion, and any other under the policy in force at the export." }
+        p.small.muted { "A deleted record counts under the policy in force at its deletion, and any other under the policy in force at the export."
+        }
+        p.small.muted {
+            "The console may show other figures. Its Activity counts attempts, and an attempt has up to two records, a start "
+            "and a finish; sessions and approvals have records too. It also covers the whole log as it is now, and counts an "
+            "erased record as erased for ever, where this table counts it as expired once its period is over."
+        }
     };
     section("What became of the records", content)
 }

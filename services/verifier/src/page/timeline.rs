@@ -32,7 +32,9 @@ fn entries(report: &Report) -> Vec<Entry> {
     let retention = &report.retention;
     let mut entries: Vec<_> = retention.policies.iter().flat_map(policy).collect();
     entries.extend((1..).zip(&retention.holds).flat_map(|(number, summary)| hold(number, summary)));
-    entries.extend((1..).zip(&retention.erasures).flat_map(|(number, summary)| erasure(number, summary)));
+    entries.extend(
+        (1..).zip(&retention.erasures).flat_map(|(number, summary)| erasure(number, summary, report)),
+    );
     entries.extend(crate::rules::versions(report).map(|(at, text)| Entry { at, kind: "rules", text }));
     entries.extend(report.seams.iter().map(|seam| Entry {
         at: seam.started_at,
@@ -89,15 +91,23 @@ fn hold(number: u32, hold: &HoldSummary) -> Vec<Entry> {
     [placed].into_iter().chain(ended).collect()
 }
 
-fn erasure(number: u32, erasure: &ErasureSummary) -> Vec<Entry> {
+fn erasure(number: u32, erasure: &ErasureSummary, report: &Report) -> Vec<Entry> {
     let entry = |at, text| Entry { at, kind: "erasure", text };
     let mut text = format!("Erasure {number}, of one person's records, was requested");
     if erasure.effective_at > erasure.requested_at {
         text += &format!(", for {}", when(erasure.effective_at));
     }
-    text += &match erasure.records {
-        0 => ".".into(),
-        records => format!(". It accounts for {} in this file.", counted(records, "record")),
+    let is_waiting = report.until.is_some_and(|until| until < erasure.effective_at);
+    text += &match (erasure.certified, erasure.records) {
+        _ if erasure.cancelled_at.is_some() => ", and was cancelled. It erased nothing.".into(),
+        (0, _) if is_waiting => ". It had not taken effect when this file's period ended.".into(),
+        (0, _) => ". It has erased nothing: that person had no records, or holds keep them.".into(),
+        (all, here) if all == here => format!(". It erased {}.", counted(all, "record")),
+        (all, here) => format!(
+            ". It erased {}. The table above counts {here} of them as erased: the others have reached the end of their \
+             period since, and count as expired, or lie outside this file's period.",
+            counted(all, "record")
+        ),
     };
     let cancelled = erasure
         .cancelled_at

@@ -138,6 +138,8 @@ impl Deletions {
                     fault(report, Reason::WaitCutShort);
                 }
                 for range in &deletion.ranges {
+                    let certified = &mut self.summary.erasures[erasure].certified;
+                    *certified = certified.saturating_add(range.last.saturating_sub(range.first) + 1);
                     self.erased.entry((chain, range.first)).or_insert(Erased {
                         last: range.last,
                         moment,

@@ -86,6 +86,9 @@ pub struct ErasureSummary {
     pub cancelled_at: Option<Time>,
     /// Those that still stand as digests. Once their period is over, they count as expired.
     pub records: u64,
+    /// All that its certificates cover, in the whole log.
+    #[serde(default)]
+    pub certified: u64,
 }
 
 impl Summary {

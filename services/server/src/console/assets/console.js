@@ -61,7 +61,34 @@ addEventListener("mouseover", ({ target }) => {
 });
 
 function isBusy() {
-  return document.hidden || document.querySelector(`:is(${FIELD}):focus, details[open], :popover-open`);
+  return document.hidden || document.querySelector(`:is(${FIELD}):focus, details[open], :popover-open, #refused`);
+}
+
+/** Adds the new cards at the end, and dims those that have gone. Nothing that can be clicked moves.
+ * @param {HTMLElement} region @param {HTMLElement} fresh */
+function addCards(region, fresh) {
+  for (const card of all("article", region)) card.inert = !fresh.ownerDocument.getElementById(card.id);
+  const added = all("article", fresh).filter((card) => !document.getElementById(card.id));
+  if (added.length > 0) region.querySelector(".empty")?.remove();
+  region.append(...added);
+}
+
+/** Brings one part of the page up to date. Unlike `fetch`, this parses its answer under the page's policy.
+ * @param {HTMLElement} region */
+function refresh(region) {
+  if (document.hidden || !region.dataset.live) return;
+  const request = new XMLHttpRequest();
+  request.open("GET", location.href);
+  request.responseType = "document";
+  request.addEventListener("load", () => {
+    const fresh = request.responseXML?.getElementById(region.id);
+    if (!fresh) return;
+    if (region.dataset.live === "add") return addCards(region, fresh);
+    if (region.querySelector("tr:hover, a:hover")) return;
+    region.dataset.live = fresh.dataset.live ?? "";
+    region.replaceChildren(...fresh.childNodes);
+  });
+  request.send();
 }
 
 addEventListener("DOMContentLoaded", () => {
@@ -72,6 +99,7 @@ addEventListener("DOMContentLoaded", () => {
       for (const [name, value] of Array.from(event.formData)) if (value === "") event.formData.delete(name);
     });
   }
+  for (const region of all("[data-live]")) setInterval(() => refresh(region), 3000);
   const seconds = Number(all("[data-reload]")[0]?.dataset.reload);
   if (seconds) setInterval(() => isBusy() || location.reload(), seconds * 1000);
 });

@@ -32,6 +32,7 @@ async fn action(request: SignedInRequest, fields: Fields) -> Result<Response> {
     let session = item.actor.process_session;
     let about = html! { (moment(item.occurred_at)) " " (events::tags(&item)) };
     let buttons = html! {
+        @if let Some(id) = item.actor.context.conversation { a.button href={ "/conversations/" (id) } { "Conversation" } }
         a.button href={ "/sessions/" (session) } { "Session timeline" }
         (blocks::offer(&request, "session", session, "Block this session"))
     };
@@ -118,10 +119,10 @@ fn steps(action: &AttemptView) -> Markup {
     panel("Steps", content)
 }
 
-fn result(ActionView { result, received_at, .. }: &ActionView) -> Markup {
+fn result(item @ ActionView { result, received_at, .. }: &ActionView) -> Markup {
     let facts = html! {
         dl.facts {
-            (fact("Outcome", events::outcome(&result.category)))
+            (fact("Outcome", events::outcome_of(item)))
             (fact_if("Uncertain", result.uncertain.then_some("It may have taken effect. Ask the destination.")))
             (fact_if("Cause", result.cause.as_deref().map(label)))
             (fact_if("Status", result.status_code))

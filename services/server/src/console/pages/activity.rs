@@ -24,15 +24,18 @@ use crate::{
         times,
         view::{
             chart,
-            components::{Tone, counted, empty, heading, nothing_matches, pager, reload_after, tag},
+            components::{Tone, counted, empty, grouped, heading, nothing_matches, pager, reload_after, tag},
             events::{self, OUTCOMES},
             forms::{self, Filter, hidden},
         },
     },
-    error::Result,
+    error::{Error, Result},
     http::{Fields, Paging, Shape, filters},
     search,
 };
+
+/// A forensic search has no statistics, so it counts by listing.
+const MOST_COUNTED: i64 = 10_000;
 
 pub(super) fn add(pages: &mut Pages) {
     pages.add("GET /actions", SeeOwnEvents, activity);
@@ -50,7 +53,7 @@ async fn activity(request: SignedInRequest, fields: Fields) -> Result<Response> 
     let buttons = html! {
         (forms::ranges(here))
         (rules::offer(&request))
-        @if !is_forensic {
+        @if !is_forensic || request.reason.is_some() {
             (request.form("/actions", html! {
                 @for (name, value) in here.without("limit").parameters() { (hidden(name, value)) }
                 (hidden("format", "csv"))
@@ -81,7 +84,7 @@ async fn listed(request: &SignedInRequest, filter: &ActionFilter, paging: &Pagin
         [] if here.is_filtered() => nothing_matches(here),
         [] => nothing_yet(request),
         _ => html! {
-            (chart::outcomes(&viewer, filter, here).await?)
+            (chart::outcomes(&viewer, filter, here, false).await?)
             (events::by_day(list.items.iter().map(events::attempt_row)))
             (pager(here, list.next_cursor.as_deref()))
         },
@@ -114,11 +117,17 @@ async fn traced(
         ));
     }
     let is_whole = list.next_cursor.is_none() && request.here.get("cursor").is_none();
+    let total = match is_whole {
+        true => None,
+        false => Some(search::count_forensic_actions(&investigator, filter, by, MOST_COUNTED + 1).await?),
+    };
     Ok(html! {
         section.panel.summary aria-label="Summary" {
             p {
                 b { (counted(rows.len() as i64, "attempt")) " on " (counted(hosts.len() as i64, "host")) }
-                @if !is_whole { span.muted { " on this page" } }
+                @if let Some(total) = total {
+                    span.muted { " on this page, of " @if total > MOST_COUNTED { "more than " } (grouped(total.min(MOST_COUNTED))) " in all" }
+                }
             }
             ul.legend {
                 @for ((name, id), count) in &hosts { li { a href=(request.here.with("host", id)) { bdi { (name) } " " b { (count) } } } }
@@ -131,15 +140,32 @@ async fn traced(
 }
 
 async fn download(request: SignedInRequest, mut fields: Fields) -> Result<Response> {
-    let (filter, shape) =
-        (read_filter(&mut fields, request.tenant.now())?, Shape::read("actions", &mut fields)?);
+    let names = fields.names();
+    let (filter, by) = (read_filter(&mut fields, request.tenant.now())?, filters::forensic(&mut fields)?);
+    let is_forensic = forensic_filters().iter().any(|filter| names.iter().any(|name| name == filter.name));
+    let shape = Shape::read(if is_forensic { "forensic_actions" } else { "actions" }, &mut fields)?;
     fields.finish()?;
-    let search = (request.caller.viewer()?, filter);
-    let fetch = move |page| {
-        let (viewer, filter) = search.clone();
-        async move { search::list_actions(&viewer, &filter, page).await }
+    let listing = if is_forensic {
+        let investigator = request.investigate(names).await?;
+        let search = (
+            investigator
+                .ok_or_else(|| Error::Invalid("give your reason for a forensic search first".into()))?,
+            filter,
+            by,
+        );
+        let fetch = move |page| {
+            let (investigator, filter, by) = search.clone();
+            async move { search::forensic_actions(&investigator, &filter, &by, page).await }
+        };
+        shape.list(&request.tenant, &request.caller.person, fetch).await?.into_response()
+    } else {
+        let search = (request.caller.viewer()?, filter);
+        let fetch = move |page| {
+            let (viewer, filter) = search.clone();
+            async move { search::list_actions(&viewer, &filter, page).await }
+        };
+        shape.list(&request.tenant, &request.caller.person, fetch).await?.into_response()
     };
-    let listing = shape.list(&request.tenant, &request.caller.person, fetch).await?;
     Ok(([(header::CONTENT_DISPOSITION, "attachment; filename=actions.csv")], listing).into_response())
 }
 
@@ -148,14 +174,14 @@ async fn counts(request: SignedInRequest, mut fields: Fields) -> Result<Response
     let here = &request.here;
     let usual: Vec<_> = Filter::range().into_iter().chain(impersonal_filters()).collect();
     let top = html! {
-        (heading("Counts", "Attempts over time. No count names a person or a host.", forms::ranges(here)))
+        (heading("Counts", "Attempts over time, deleted ones too. No count names a person or a host.", forms::ranges(here)))
         (forms::filters(here, &usual, &[]))
     };
     let shown = async {
         let viewer = request.caller.viewer_of_counts(&fields.names())?;
         let filter = read_filter(&mut fields, request.tenant.now())?;
         fields.finish()?;
-        chart::outcomes(&viewer, &filter, here).await
+        chart::outcomes(&viewer, &filter, here, true).await
     };
     Ok(request.page_with_results("Counts", top, shown.await))
 }
@@ -186,6 +212,7 @@ fn filter_form(request: &SignedInRequest) -> Markup {
             PermissionMode::ALL.iter().map(|mode| mode.word()),
         ),
         Filter::text("rule", "Rule", "force-push"),
+        Filter::text("alert", "Alert id", ""),
         Filter::text("host_label", "Host label", ""),
         Filter::text("conversation", "Conversation id", ""),
         Filter::text("person", "Person", ""),

@@ -13,7 +13,7 @@ use crate::{
         request::SignedInRequest,
         routing::Pages,
         view::{
-            components::{ago, code, empty, fact, heading, pager, reload_after},
+            components::{ago, code, empty, fact, heading, pager},
             events, forms,
         },
     },
@@ -35,15 +35,14 @@ async fn approvals(request: SignedInRequest, mut fields: Fields) -> Result<Respo
     );
     let content = html! {
         (heading("Approvals", "Calls that wait for a second person, oldest first.", html! {}))
-        // A list with calls in it never reloads by itself: another could slide under the pointer.
-        @if list.items.is_empty() {
-            (empty("No call is waiting", html! {
-                "A call appears here when its contract or a rule says " code { "second_person" }
-                ". This page checks every few seconds."
-            }))
-            (reload_after(3))
+        // New calls are added at the end and none is taken away, so that no other can slide under the pointer.
+        div #calls .stack data-live="add" {
+            @if list.items.is_empty() {
+                (empty("No call is waiting", html! { "A call appears here when its contract or a rule says " code { "second_person" } "." }))
+            }
+            @for call in &list.items { (card(&request, call)) }
         }
-        @for call in &list.items { (card(&request, call)) }
+        noscript { a.button href="/approvals" { "Look again" } }
         (pager(&request.here, list.next_cursor.as_deref()))
     };
     Ok(request.page("Approvals", content))
@@ -52,7 +51,7 @@ async fn approvals(request: SignedInRequest, mut fields: Fields) -> Result<Respo
 fn card(request: &SignedInRequest, call: &WaitingCall) -> Markup {
     let now = request.tenant.now();
     html! {
-        article.panel {
+        article.panel id={ "call-" (call.id) } {
             header.heading {
                 h2 { (call.action.name) " " (events::effect(&call.action.effect)) }
                 span.muted { "Asked " (ago(call.requested_at, now)) ", expires " (ago(call.expires_at, now)) }
@@ -64,6 +63,7 @@ fn card(request: &SignedInRequest, call: &WaitingCall) -> Markup {
                 }))
                 @for (name, value) in &call.values { (fact(name, html! { pre { (spelled_out(value)) } })) }
             }
+            @if call.blocked { p.notice.bad { "A block covers this call, so it will not run even if you approve it." } }
             @if call.may_decide {
                 (request.form(format!("/approvals/{}", call.id), html! {
                     // Enter in the field presses the first button, or none if that is disabled.
@@ -71,7 +71,7 @@ fn card(request: &SignedInRequest, call: &WaitingCall) -> Markup {
                     div.fields {
                         (forms::reason(request, false))
                         button name="decision" value="deny" { "Deny" }
-                        button.primary name="decision" value="approve" { "Approve" }
+                        @if !call.blocked { button.primary name="decision" value="approve" { "Approve" } }
                     }
                 }))
             } @else { p.notice.plain { "This is your own host or account, so someone else must decide." } }

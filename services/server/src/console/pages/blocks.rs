@@ -3,7 +3,7 @@
 use std::fmt::Display;
 
 use axum::response::Response;
-use countersign_api::Block;
+use countersign_api::{ActorView, Block};
 use countersign_record::grammar::REASON;
 use maud::{Markup, html};
 
@@ -16,10 +16,9 @@ use crate::{
         routing::Pages,
         view::{
             components::{
-                Tone, ago, code, counted, empty, fact, fact_if, heading, moment, pager, panel, reload_after,
-                status, table,
+                Tone, act, ago, counted, empty, fact, fact_if, heading, pager, panel, short, status, table,
             },
-            forms::{self, confirmation, hidden},
+            forms::{self, Field, confirmation, hidden},
         },
     },
     error::Result,
@@ -55,9 +54,16 @@ pub(super) fn offer(request: &SignedInRequest, kind: &str, subject: impl Display
         (hidden(kind, subject))
         div.fields { (forms::reason(request, false)) button.danger { "Block now" } }
     };
+    html! { @if request.may(Permission::Block) { (request.popup(title, "/blocks", form)) } }
+}
+
+/// A session's block ends with its process, so the wider one is offered beside it.
+pub(super) fn offer_for(request: &SignedInRequest, actor: &ActorView) -> Markup {
     html! {
-        @if request.may(Permission::Block) {
-            details.confirmation { summary.button { (title) "…" } (request.form("/blocks", form)) }
+        (offer(request, "session", actor.process_session, "Block this session"))
+        @match &actor.person {
+            Some(person) => (offer(request, "person", person, "Block this person")),
+            None => (offer(request, "host", actor.host_id, "Block this host")),
         }
     }
 }
@@ -76,15 +82,14 @@ async fn blocks(request: SignedInRequest, mut fields: Fields) -> Result<Response
     let form = html! {
         p { "Fill in one." }
         div.fields {
-            label { span { "Host (name or id)" } input name="host" autocomplete="off"; }
-            label { span { "Credential" } input name="credential" autocomplete="off"; }
-            label { span { "Person" } input name="person" autocomplete="off"; }
-            label.wide { span { "Program (SHA-256)" } input name="executable_digest" autocomplete="off"; }
+            (Field::optional(&request, "host", "Host (name or id)"))
+            (Field::optional(&request, "credential", "Credential"))
+            (Field::optional(&request, "person", "Person"))
+            (Field::optional(&request, "executable_digest", "Program (SHA-256)").wide())
         }
         div.fields { (forms::reason(&request, false)) button.danger { "Block now" } }
     };
-    let new =
-        html! { details.confirmation { summary.button { "New block…" } (request.form("/blocks", form)) } };
+    let new = request.popup("New block", "/blocks", form);
     let content = html! {
         (heading("Blocks", "Signed orders that make gateways refuse calls. They survive a restart.", new))
         @if list.items.is_empty() {
@@ -110,7 +115,8 @@ async fn blocks(request: SignedInRequest, mut fields: Fields) -> Result<Response
     Ok(request.page("Blocks", content))
 }
 
-async fn block(request: SignedInRequest, fields: Fields) -> Result<Response> {
+async fn block(request: SignedInRequest, mut fields: Fields) -> Result<Response> {
+    let is_repeated = fields.flag("repeated", "")?.unwrap_or(false);
     fields.finish()?;
     let block = blocks::find_block(&request.caller, request.id("block")?).await?;
     let (kind, refuses) = about(&block.kind);
@@ -121,26 +127,40 @@ async fn block(request: SignedInRequest, fields: Fields) -> Result<Response> {
             (confirmation(&request, format!("/blocks/{}/lift", block.id), "Lift the block", "Gateways will allow these calls again."))
         }
     };
-    let act = |time, by: &str, reason: &Option<String>| {
-        html! { (moment(time)) " by " bdi { (by) } @if let Some(reason) = reason { ": " q { bdi { (reason) } } } }
-    };
+    let is_in_force = block.lifted_at.is_none();
     let content = html! {
-        (heading(&title, html! { @if block.lifted_at.is_none() { "Refuses " } @else { "Refused " } (refuses) "." }, buttons))
+        (heading(&title, html! { @if is_in_force { "Refuses " } @else { "Refused " } (refuses) "." }, buttons))
+        @if is_repeated { p.notice.plain role="status" { "This block was in force already, so no other was placed and your reason was not recorded." } }
+        @if is_in_force && block.matches_nothing {
+            p.notice.warning role="status" { "No record or account has this subject so far. If you expected one, check its spelling and letter case." }
+        }
+        div #reach .stack data-live=[(block.unacknowledged > 0).then_some("replace")] { (reach(&request, &block)) }
+    };
+    Ok(request.page(&title, content))
+}
+
+fn reach(request: &SignedInRequest, block: &Block) -> Markup {
+    let link = match &*block.kind {
+        "host" => format!("/hosts/{}", block.subject),
+        "session" => format!("/sessions/{}", block.subject),
+        _ => Link::to("/actions").with(&block.kind, &block.subject).to_string(),
+    };
+    html! {
         (panel("Block", html! {
             dl.facts {
-                (fact(kind, subject(&block)))
-                (fact("State", state(&block)))
+                (fact(about(&block.kind).0, html! { a href=(link) { (subject(block)) } }))
+                (fact("State", state(block)))
                 (fact("Acknowledged", html! { "By " (block.hosts - block.unacknowledged) " of " (counted(block.hosts, "host")) }))
-                (fact("Placed", act(block.placed_at, &block.placed_by, &block.reason)))
-                (fact_if("Lifted", block.lifted_at.map(|time| act(time, block.lifted_by.as_deref().unwrap_or_default(), &block.lift_reason))))
+                (fact("Placed", act(block.placed_at, Some(&block.placed_by), block.reason.as_deref())))
+                (fact_if("Lifted", block.lifted_at.map(|time| act(time, block.lifted_by.as_deref(), block.lift_reason.as_deref()))))
             }
         }))
         @if block.lifted_at.is_none() {
-            @if is_partial(&block) {
+            @if is_partial(block) {
                 p.notice.warning {
                     (counted(block.too_old, "host")) " of these may be too old to stop "
-                    @if block.kind == "person" { "a person" } @else { "an agent's own tools, such as its shell" }
-                    ". " a href="/rules" { "Rules" } " names them."
+                    @if block.kind == "person" { "a person" } @else { "an agent's own tools, such as its shell" } ". "
+                    a href="/rules" { "Rules" } " names them."
                 }
             }
             p.muted { (block.not_stopped) }
@@ -149,22 +169,29 @@ async fn block(request: SignedInRequest, fields: Fields) -> Result<Response> {
             p.notice.warning { "These hosts have not acknowledged, and may go on as before until they connect." }
             (table(&["Host", "Last contact"], html! {
                 @for host in &block.unacknowledged_hosts {
-                    tr { td.text { a.row href={ "/hosts/" (host.id) } { b { (host.name) } } } td { (ago(host.last_contact_at, request.tenant.now())) } }
+                    tr {
+                        td.text { a.row href={ "/hosts/" (host.id) } { b { (host.name) } } }
+                        td { (ago(host.last_contact_at, request.tenant.now())) }
+                    }
                 }
             }))
             @let unlisted = block.unacknowledged - block.unacknowledged_hosts.len() as i64;
             @if unlisted > 0 { p.muted { "And " (counted(unlisted, "more host")) "." } }
-            (reload_after(3))
         }
-    };
-    Ok(request.page(&title, content))
+    }
 }
 
-fn subject(block: &Block) -> Markup {
-    match &block.host_name {
-        Some(name) if block.kind == "host" => html! { bdi { (name) } },
-        Some(name) => html! { (code(&block.subject)) " on " bdi { (name) } },
-        None => code(&block.subject),
+pub(super) fn subject(block: &Block) -> Markup {
+    html! {
+        @match &*block.kind {
+            "host" => bdi { (block.host_name.as_deref().unwrap_or(&block.subject)) },
+            "credential" | "person" => bdi { (block.subject) },
+            _ => {
+                @if let Some(program) = &block.program { bdi { (program) } " " }
+                @if let Some(host) = &block.host_name { "on " bdi { (host) } " " }
+                (short(&block.subject))
+            }
+        }
     }
 }
 
@@ -197,7 +224,13 @@ async fn place(request: SignedInRequest, mut fields: Fields) -> Result<Response>
     {
         return Ok(confirm_interpreter(&request, &hex::encode(digest), scripts, reason));
     }
-    Ok(see_other(format!("/blocks/{}", blocks::place_block(&request.caller, subject, reason).await?.id)))
+    let block = blocks::place_block(&request.caller, subject, reason.clone()).await?;
+    // The second half of a double click repeats nothing that its sender should hear of.
+    let is_news = block.repeated
+        && (block.placed_by != request.caller.person
+            || block.reason != reason
+            || request.tenant.now().since(block.placed_at).as_secs() > 5);
+    Ok(see_other(format!("/blocks/{}{}", block.id, if is_news { "?repeated=true" } else { "" })))
 }
 
 fn confirm_interpreter(

@@ -11,7 +11,7 @@ use crate::{
         routing::Pages,
         view::{
             components::{counted, empty, grouped, heading, moment, pager, panel, table},
-            forms::confirmation,
+            forms::{Field, confirmation},
         },
     },
     error::Result,
@@ -29,17 +29,17 @@ pub(super) fn offer(request: &SignedInRequest) -> Markup {
     let form = html! {
         p { "The owner sees the history of what the token enrols as their own." }
         div.fields {
-            label.wide { span { "Owner (optional)" } input name="owner" autocomplete="off"; }
-            label.wide { span { "What it is for (optional)" } input name="label" autocomplete="off"; }
-            label { span { "Host labels (optional)" } input name="host_labels" placeholder="ci, production" autocomplete="off"; }
-            label { span { "Uses" } input name="uses" type="number" min="1" value="1"; }
-            label { span { "Expires in" } input name="expires_in" value="7d" autocomplete="off"; }
+            (Field::optional(request, "owner", "Owner (optional)").wide())
+            (Field::optional(request, "label", "What it is for (optional)").wide())
+            (Field::optional(request, "host_labels", "Host labels (optional)").example("ci, production"))
+            (Field::optional(request, "uses", "Uses").value("1"))
+            (Field::optional(request, "expires_in", "Expires in").value("7d"))
             button.primary { "Make a token" }
         }
     };
     html! {
         a.button href="/hosts/tokens" { "Enrolment tokens" }
-        details.confirmation { summary.button { "Enrol a host…" } (request.form("/hosts", form)) }
+        (request.popup("Enrol a host", "/hosts", form))
     }
 }
 

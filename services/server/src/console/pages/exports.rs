@@ -35,8 +35,8 @@ async fn offer(request: SignedInRequest, fields: Fields) -> Result<Response> {
     fields.finish()?;
     let form = html! {
         div.fields {
-            (Field::optional("since", "Received from (UTC)").example("The start"))
-            (Field::optional("until", "To (UTC)").example("Now, or a last day"))
+            (Field::optional(&request, "since", "Received from (UTC)").example("The start"))
+            (Field::optional(&request, "until", "To (UTC)").example("Now, or a last day"))
         }
         label { input type="checkbox" name="proofs_only" value="true"; " Proofs only: a digest stands in for each record" }
         p.muted { "If the period overlaps any expired record, the bundle covers the whole expired part of the log. The export is recorded." }

@@ -116,6 +116,10 @@ fn place(host: &Host) -> (bool, Option<usize>, String, Id) {
 pub(super) fn state(host: &Host) -> Markup {
     let tone = STATES.iter().find(|(state, _)| *state == host.state).map_or(Tone::Plain, |(_, tone)| *tone);
     match has_connected(host) || host.has_ended() {
+        // Someone has dealt with its silence.
+        true if tone == Tone::Bad && host.open_findings == 0 && host.acknowledged_findings > 0 => {
+            status(Tone::Plain, &label(&host.state))
+        }
         true => status(tone, &label(&host.state)),
         false => status(Tone::Plain, "Not started"),
     }
@@ -136,8 +140,11 @@ pub(super) fn last_contact(request: &SignedInRequest, host: &Host) -> Markup {
 pub(super) fn verified(host: &Host, coverage: &Coverage) -> Markup {
     match host.open_findings {
         1.. => status(Tone::Bad, &counted(host.open_findings, "open finding")),
+        _ if host.acknowledged_findings > 0 => {
+            status(Tone::Plain, &counted(host.acknowledged_findings, "acknowledged finding"))
+        }
         _ if !has_connected(host) => status(Tone::Plain, "Nothing to verify"),
-        _ if coverage.log_is_in_doubt => status(Tone::Warning, "The log has an open finding"),
+        _ if coverage.log_is_in_doubt => status(Tone::Warning, "The log has a finding"),
         _ if coverage.hosts_behind.contains(&host.id) => {
             status(Tone::Unknown, "Newest records not yet verified")
         }

@@ -2,8 +2,10 @@
 
 mod action;
 mod activity;
+mod alerts;
 mod approvals;
 mod blocks;
+mod conversations;
 mod enrollments;
 mod exports;
 mod findings;
@@ -11,7 +13,10 @@ mod fleet;
 mod forensic;
 mod history;
 mod host;
+mod overview;
 mod people;
+mod person;
+mod personal_data;
 mod retention;
 mod rules;
 mod sessions;
@@ -42,8 +47,11 @@ pub(super) struct Section {
 }
 
 /// A person's first page is the first of these that they may see.
-static SECTIONS: [Section; 15] = [
+static SECTIONS: [Section; 19] = [
+    Section { title: "Overview", path: "/overview", key: 'v', permission: SeeAllEvents },
+    Section { title: "Alerts", path: "/alerts", key: 'l', permission: SeeAllEvents },
     Section { title: "Activity", path: "/actions", key: 'a', permission: SeeOwnEvents },
+    Section { title: "Conversations", path: "/conversations", key: 'n', permission: SeeOwnEvents },
     Section { title: "Sessions", path: "/sessions", key: 's', permission: SeeOwnEvents },
     Section { title: "Approvals", path: "/approvals", key: 'w', permission: DecideCalls },
     Section { title: "Blocks", path: "/blocks", key: 'b', permission: Block },
@@ -53,6 +61,7 @@ static SECTIONS: [Section; 15] = [
     Section { title: "Erasures", path: "/erasures", key: 'e', permission: ManageRetention },
     Section { title: "Certificates", path: "/certificates", key: 't', permission: ManageRetention },
     Section { title: "Exports", path: "/exports", key: 'x', permission: ExportEvidence },
+    Section { title: "Personal data", path: "/personal-data", key: 'd', permission: ExportEvidence },
     Section { title: "Fleet", path: "/hosts", key: 'f', permission: CheckIntegrity },
     Section { title: "Findings", path: "/findings", key: 'i', permission: CheckIntegrity },
     Section { title: "Rules", path: "/rules", key: 'u', permission: SeeRules },
@@ -64,6 +73,9 @@ pub(super) fn all() -> Pages {
     let mut pages = Pages::default();
     pages.add_open("GET /", home);
     sign_in::add(&mut pages);
+    overview::add(&mut pages);
+    alerts::add(&mut pages);
+    conversations::add(&mut pages);
     activity::add(&mut pages);
     action::add(&mut pages);
     sessions::add(&mut pages);
@@ -77,6 +89,8 @@ pub(super) fn all() -> Pages {
     findings::add(&mut pages);
     verification::add(&mut pages);
     people::add(&mut pages);
+    person::add(&mut pages);
+    personal_data::add(&mut pages);
     history::add(&mut pages);
     retention::add(&mut pages);
     exports::add(&mut pages);

@@ -4,8 +4,8 @@ use std::cmp::Reverse;
 
 use axum::response::Response;
 use countersign_api::{ActorView, DecisionView, SessionView};
-use countersign_record::{Id, Time, sentence};
-use countersign_store::search::{ActionFilter, ActorFilter, MissedReports, Page};
+use countersign_record::{Id, Time};
+use countersign_store::search::{ActionFilter, ActorFilter, Page};
 use maud::{Markup, html};
 
 use super::{activity::nothing_yet, blocks, forensic};
@@ -43,7 +43,7 @@ async fn sessions(request: SignedInRequest, mut fields: Fields) -> Result<Respon
         [("host", "Host"), ("program", "Program"), ("account", "Local account"), ("person", "Person")];
     usual.extend(named.map(|(name, title)| Filter::text(name, title, "")));
     let top = html! {
-        (heading("Sessions", "Each is one process that used a gateway.", forms::ranges(here)))
+        (heading("Sessions", "Each is one process that used a gateway. A period finds those that were open in it.", forms::ranges(here)))
         (forms::filters(here, &usual, &[]))
     };
     let shown = async {
@@ -113,7 +113,7 @@ async fn session(request: SignedInRequest, mut fields: Fields) -> Result<Respons
     let began = session.as_ref().map(|it| it.started_at).or(attempts.last().map(|(_, it)| it.occurred_at));
     let period = (began.unwrap_or_default(), session.as_ref().and_then(|it| it.ended_at));
     let missed = search::list_missed_reports(&viewer, actor, period, page).await?;
-    steps.extend(missed.iter().map(|(place, missed)| (*place, missed_row(missed))));
+    steps.extend(missed.iter().map(|(place, missed)| (*place, events::missed_row(missed, "session"))));
     steps.sort_by_key(|(place, _)| Reverse(*place));
     let steps = paging.page(&request.tenant, steps);
     let start = session.as_ref().filter(|_| steps.next_cursor.is_none()).map(|it| it.started_at);
@@ -126,9 +126,9 @@ async fn session(request: SignedInRequest, mut fields: Fields) -> Result<Respons
         ),
         false => ("The process connected to the gateway.", "The process exited, or its gateway stopped."),
     };
-    let rows = (start.map(|time| edge(time, "Started", started)).into_iter())
+    let rows = (start.map(|time| events::remark(time, "Started", started)).into_iter())
         .chain(steps.items.into_iter().rev())
-        .chain(end.map(|time| edge(time, "Ended", ended)));
+        .chain(end.map(|time| events::remark(time, "Ended", ended)));
 
     let title = format!("{} on {}", actor.program, actor.host);
     let buttons = html! {
@@ -170,20 +170,6 @@ fn decision_row(decision: &DecisionView, actor: &ActorView) -> (Time, Markup) {
         }
     };
     (decision.occurred_at, cells)
-}
-
-/// A missed report names no process, so it shows in each session that its account had at the time.
-fn missed_row(MissedReports { count, occurred_at, actor }: &MissedReports) -> (Time, Markup) {
-    let told = sentence::missed_reports(*count, &actor.in_a_sentence());
-    let cells = html! {
-        td.outcome { (status(Tone::Warning, "Missed")) }
-        td.sentence colspan="2" { (events::sentence(&told, actor)) " " span.muted { "They may be this session's." } }
-    };
-    (*occurred_at, cells)
-}
-
-fn edge(time: Time, what: &str, told: &str) -> (Time, Markup) {
-    (time, html! { td.outcome { (status(Tone::Plain, what)) } td.sentence.muted colspan="2" { (told) } })
 }
 
 async fn forensics(request: &SignedInRequest, id: Id) -> Result<Markup> {

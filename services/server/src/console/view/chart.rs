@@ -29,19 +29,26 @@ struct Scale {
     bars: usize,
 }
 
-/// Counts what `filter` selects. With no `since`, that is the last day of it.
-pub(crate) async fn outcomes(viewer: &Viewer, filter: &ActionFilter, here: &Link) -> Result<Markup> {
-    let (now, mut counted_part) = (viewer.tenant().now(), filter.clone());
-    let until = filter.actor.until.unwrap_or(now);
-    let since = *counted_part.actor.since.get_or_insert(until - times::DAY);
-    let scale = Scale::covering(since, until);
-    // A host whose clock runs ahead must not add to the total what no bar shows.
-    counted_part.actor.until.get_or_insert(scale.start_of(scale.bars));
-    let stats = search::stats(viewer, &counted_part, scale.bucket()).await?;
-    let period = match (filter.actor.since, filter.actor.until) {
-        (None, None) => "in the last 24 hours".into(),
-        (_, None) => format!("since {} UTC", times::typed(since)),
-        (_, Some(_)) => format!("from {} to {} UTC", times::typed(since), times::typed(until)),
+/// Counts exactly what `filter` selects. Above a list, it leaves out what has been deleted, as the list does.
+pub(crate) async fn outcomes(
+    viewer: &Viewer,
+    filter: &ActionFilter,
+    here: &Link,
+    with_deleted: bool,
+) -> Result<Markup> {
+    let by_day = search::stats(viewer, filter, Bucket::Day, with_deleted).await?;
+    let until = filter.actor.until.unwrap_or(viewer.tenant().now());
+    let since = filter.actor.since.or(by_day.items.first().map(|count| count.start)).unwrap_or(until);
+    let scale = Scale::covering(since.min(until), until);
+    let stats = match scale.bucket() {
+        Bucket::Day => by_day,
+        finer => search::stats(viewer, filter, finer, with_deleted).await?,
+    };
+    let period = match (filter.actor.since.map(times::typed), filter.actor.until.map(times::typed)) {
+        (None, None) => "in all".into(),
+        (Some(since), None) => format!("since {since} UTC"),
+        (None, Some(until)) => format!("before {until} UTC"),
+        (Some(since), Some(until)) => format!("from {since} to {until} UTC"),
     };
     Ok(html! {
         figure.chart {
@@ -55,16 +62,25 @@ pub(crate) async fn outcomes(viewer: &Viewer, filter: &ActionFilter, here: &Link
                     }
                 }
             }
-            @if stats.total > 0 { (plot(&scale, &stats, here)) }
+            @if stats.total > 0 { (plot(&scale, &stats, here, filter.actor.since, filter.actor.until)) }
         }
     })
 }
 
-fn plot(scale: &Scale, stats: &Stats, here: &Link) -> Markup {
+fn plot(scale: &Scale, stats: &Stats, here: &Link, since: Option<Time>, until: Option<Time>) -> Markup {
+    // The outer bars end where the filter does. With no end, the last also has what a host has dated in the future.
+    let period = |bar: usize| {
+        let from = scale.start_of(bar).max(since.unwrap_or_default());
+        let link = here.with("since", times::typed(from));
+        match if bar + 1 < scale.bars { Some(scale.start_of(bar + 1)) } else { until } {
+            Some(to) => (from, link.with("until", times::typed(to))),
+            None => (from, link),
+        }
+    };
     let mut bars = vec![[0; OUTCOMES.len()]; scale.bars];
     for item in &stats.items {
         let layer = OUTCOMES.iter().position(|(_, categories)| categories.contains(&&*item.category));
-        if let Some((bar, layer)) = bars.get_mut(scale.bar_of(item.start)).zip(layer) {
+        if let Some((bar, layer)) = bars.get_mut(scale.bar_of(item.start).min(scale.bars - 1)).zip(layer) {
             bar[layer] += item.count;
         }
     }
@@ -79,9 +95,9 @@ fn plot(scale: &Scale, stats: &Stats, here: &Link) -> Markup {
             svg.bars viewBox={ "0 0 " (scale.bars) " " (HEIGHT) } preserveAspectRatio="none" role="img"
                 aria-label=(summary.join(", ")) {
                 @for (at, bar) in bars.iter().enumerate().filter(|(_, bar)| bar.iter().any(|count| *count > 0)) {
-                    @let [from, to] = [at, at + 1].map(|at| times::typed(scale.start_of(at)));
-                    a href=(here.with("since", &from).with("until", to)) tabindex="-1" {
-                        title { (counted(bar.iter().sum(), "attempt")) " from " (from) }
+                    @let (from, link) = period(at);
+                    a href=(link) tabindex="-1" {
+                        title { (counted(bar.iter().sum(), "attempt")) " from " (times::typed(from)) }
                         rect.column x=(at) y="0" width="1" height=(HEIGHT) {}
                         @for (layer, (tone, _)) in OUTCOMES.iter().enumerate().filter(|(layer, _)| bar[*layer] > 0) {
                             rect class=(tone.class()) x={ (at) ".12" } width="0.76"

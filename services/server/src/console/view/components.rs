@@ -2,7 +2,7 @@
 
 use std::fmt::Display;
 
-use countersign_record::Time;
+use countersign_record::{Time, Word, schema::Severity};
 use maud::{Markup, Render, html};
 
 use crate::console::{link::Link, times};
@@ -104,6 +104,29 @@ pub(crate) fn ago(time: Time, now: Time) -> Markup {
 /// Loads the page again after `seconds`, unless someone is typing.
 pub(crate) fn reload_after(seconds: u32) -> Markup {
     html! { span hidden data-reload=(seconds) {} }
+}
+
+pub(crate) fn severity(severity: Severity) -> Markup {
+    let tone = match severity {
+        Severity::High => Tone::Bad,
+        Severity::Medium => Tone::Warning,
+        _ => Tone::Plain,
+    };
+    status(tone, &label(severity.word()))
+}
+
+/// When, by whom and why.
+pub(crate) fn act(time: Time, by: Option<&str>, reason: Option<&str>) -> Markup {
+    html! {
+        (moment(time))
+        @if let Some(by) = by { " by " bdi { (by) } }
+        @if let Some(reason) = reason { ": " q { bdi { (reason) } } }
+    }
+}
+
+/// The start of a digest or an id. Pointing at it shows the whole.
+pub(crate) fn short(text: &str) -> Markup {
+    html! { code title=(text) { (text.get(..8).unwrap_or(text)) "…" } }
 }
 
 /// `authorization_denied` as `Authorization denied`.

@@ -2,6 +2,7 @@
 
 use countersign_api::{ActionView, ActorView};
 use countersign_record::{Time, sentence};
+use countersign_store::search::MissedReports;
 use maud::{Markup, html};
 
 use super::components::{Tone, fact, fact_if, label, status, tag};
@@ -24,6 +25,14 @@ pub(crate) const OUTCOMES: [(Tone, &[&str]); 4] = [
 pub(crate) fn outcome(category: &str) -> Markup {
     let tone = OUTCOMES.iter().find(|(_, categories)| categories.contains(&category));
     status(tone.map_or(Tone::Unknown, |(tone, _)| *tone), &label(category))
+}
+
+/// A call that nobody had decided on is refused too, and its agent may send it again once someone has.
+pub(crate) fn outcome_of(item: &ActionView) -> Markup {
+    match (&*item.result.category, &*item.authorization.decision) {
+        ("authorization_denied", "pending") => status(Tone::Warning, "Not yet approved"),
+        (category, _) => outcome(category),
+    }
 }
 
 /// The sentence as the API gives it, with the program and the host standing out.
@@ -83,11 +92,29 @@ pub(crate) fn attempt_row(item: &ActionView) -> (Time, Markup) {
 
 pub(crate) fn attempt_row_with(item: &ActionView, more_tags: Markup) -> (Time, Markup) {
     let cells = html! {
-        td.outcome { (outcome(&item.result.category)) }
+        td.outcome { (outcome_of(item)) }
         td.sentence { a.row href={ "/actions/" (item.id) } { (sentence(&item.sentence, &item.actor)) } }
         td.tags { (more_tags) (tags(item)) }
     };
     (item.occurred_at, cells)
+}
+
+/// A missed report names no process, so it shows in each timeline that its account had at the time.
+pub(crate) fn missed_row(
+    MissedReports { count, occurred_at, actor }: &MissedReports,
+    whose: &str,
+) -> (Time, Markup) {
+    let told = sentence::missed_reports(*count, &actor.in_a_sentence());
+    let cells = html! {
+        td.outcome { (status(Tone::Warning, "Missed")) }
+        td.sentence colspan="2" { (self::sentence(&told, actor)) " " span.muted { "They may be this " (whose) "'s." } }
+    };
+    (*occurred_at, cells)
+}
+
+/// A row of a timeline that is no action.
+pub(crate) fn remark(time: Time, what: &str, told: &str) -> (Time, Markup) {
+    (time, html! { td.outcome { (status(Tone::Plain, what)) } td.sentence.muted colspan="2" { (told) } })
 }
 
 /// A value that leads to all the activity which shares it.
@@ -101,7 +128,7 @@ pub(crate) fn actor_facts(visitor: &Visitor, actor: &ActorView) -> Markup {
         (fact("Program", pivot("program", &actor.program)))
         (fact_if("Client", actor.context.client.as_deref().map(|client| pivot("client", client))))
         (fact_if("Conversation", actor.context.conversation.map(|id| html! {
-            (pivot("conversation", &id.to_string())) @if actor.context.subagent == Some(true) { ", by a sub-agent" }
+            a href={ "/conversations/" (id) } { (super::components::short(&id.to_string())) } @if actor.context.subagent == Some(true) { ", by a sub-agent" }
         })))
         (fact("Host", html! {
             @let address = match visitor.may(Permission::CheckIntegrity) {

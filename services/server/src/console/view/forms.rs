@@ -100,17 +100,18 @@ pub(crate) struct Field<'a> {
     title: &'a str,
     example: Option<&'a str>,
     value: Option<&'a str>,
+    typed: Option<&'a str>,
     is_required: bool,
     is_wide: bool,
 }
 
 impl<'a> Field<'a> {
-    pub fn optional(name: &'a str, title: &'a str) -> Field<'a> {
-        Field { name, title, ..Field::default() }
+    pub fn optional(visitor: &'a Visitor, name: &'a str, title: &'a str) -> Field<'a> {
+        Field { name, title, typed: visitor.typed(name), ..Field::default() }
     }
 
-    pub fn required(name: &'a str, title: &'a str) -> Field<'a> {
-        Field { is_required: true, ..Field::optional(name, title) }
+    pub fn required(visitor: &'a Visitor, name: &'a str, title: &'a str) -> Field<'a> {
+        Field { is_required: true, ..Field::optional(visitor, name, title) }
     }
 
     pub fn example(self, example: &'a str) -> Field<'a> {
@@ -131,7 +132,7 @@ impl Render for Field<'_> {
         html! {
             label.wide[self.is_wide] {
                 span { (self.title) }
-                input name=(self.name) value=[self.value] placeholder=[self.example] required[self.is_required] autocomplete="off";
+                input name=(self.name) value=[self.typed.or(self.value)] placeholder=[self.example] required[self.is_required] autocomplete="off";
             }
         }
     }
@@ -146,7 +147,7 @@ pub(crate) fn reason(visitor: &Visitor, required: bool) -> Markup {
     html! {
         label.wide {
             span { "Reason" @if !required { " (optional)" } }
-            input name="reason" value=[visitor.reason.as_deref()] required[required] maxlength=(REASON.max_bytes)
+            input name="reason" value=[visitor.typed("reason").or(visitor.reason.as_deref())] required[required] maxlength=(REASON.max_bytes)
                 placeholder="A ticket, or a few words" autocomplete="off";
         }
     }
@@ -159,13 +160,7 @@ pub(crate) fn confirmation(
     title: &str,
     consequence: &str,
 ) -> Markup {
-    html! {
-        details.confirmation {
-            summary.button { (title) "…" }
-            (visitor.form(action, html! {
-                p { (consequence) }
-                div.fields { (reason(visitor, false)) button.danger { (title) } }
-            }))
-        }
-    }
+    let form =
+        html! { p { (consequence) } div.fields { (reason(visitor, false)) button.danger { (title) } } };
+    visitor.popup(title, action, form)
 }

@@ -7,7 +7,7 @@ use axum::{
 use maud::{DOCTYPE, Markup, html};
 
 use super::{
-    components::{capitalized, heading},
+    components::{capitalized, heading, label},
     forms::hidden,
 };
 use crate::{
@@ -21,6 +21,21 @@ const KEYS: [(&[&str], &str); 5] = [
     (&["/"], "First field"),
     (&["Esc"], "Leave a field"),
     (&["?"], "This list"),
+];
+
+/// What forms call the fields that errors name as the API does.
+const TITLES: [(&str, &str); 11] = [
+    ("since", "From"),
+    ("until", "To"),
+    ("keep", "Period"),
+    ("requirement", "Requirement"),
+    ("owner", "Owner"),
+    ("host", "Host"),
+    ("person", "Person"),
+    ("labels", "Labels"),
+    ("host_labels", "Host labels"),
+    ("executable_digest", "Executable digest"),
+    ("category", "Outcome"),
 ];
 
 pub(in crate::console) fn signed_in(visitor: &Visitor, title: &str, content: Markup) -> Html<String> {
@@ -44,6 +59,7 @@ pub(in crate::console) fn signed_in(visitor: &Visitor, title: &str, content: Mar
                     button.quiet type="button" popovertarget="keys" { "Keys" }
                     button.quiet type="button" data-theme-switch { "Theme" }
                     a.button.quiet href="/manual/README.md" { "Manual" }
+                    a.button.quiet href="/personal-data" { "Your data" }
                     (visitor.form("/sign-out", html! { button.quiet { "Sign out" } }))
                 }
             }
@@ -58,6 +74,7 @@ pub(in crate::console) fn signed_in(visitor: &Visitor, title: &str, content: Mar
                     }))
                 }
             }
+            @if let Some(refusal) = &visitor.refusal { div #refused { (problem(&refusal.error).1) } }
             (content)
         }
         (keys(visitor))
@@ -76,6 +93,15 @@ pub(in crate::console) fn manual(title: &str, content: Markup) -> Html<String> {
 
 pub(in crate::console) fn problem(error: &Error) -> (StatusCode, Markup) {
     let (status, detail) = error.for_caller();
+    let detail = match detail.strip_prefix("parameter `").and_then(|rest| rest.split_once("`: ")) {
+        Some((name, why)) if TITLES.iter().all(|(known, _)| *known != name) => {
+            format!("“{}”: {why}", label(name))
+        }
+        _ => detail.trim_start_matches("parameter ").into(),
+    };
+    let detail = TITLES
+        .iter()
+        .fold(detail, |text, (name, title)| text.replace(&format!("`{name}`"), &format!("“{title}”")));
     let shown = html! {
         p.notice.bad role="alert" {
             @for (at, part) in capitalized(&detail).split('`').enumerate() {

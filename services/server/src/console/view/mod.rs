@@ -5,3 +5,4 @@ pub(super) mod components;
 pub(super) mod events;
 pub(super) mod forms;
 pub(super) mod layout;
+pub(super) mod story;

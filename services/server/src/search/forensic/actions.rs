@@ -36,6 +36,19 @@ pub(crate) async fn forensic_actions(
     Ok(rows.into_iter().zip(records).map(|((position, row), record)| (position, view(row, record))).collect())
 }
 
+/// It stops counting at `most`, and opens no record.
+pub(crate) async fn count_forensic_actions(
+    investigator: &Investigator,
+    filter: &ActionFilter,
+    forensic: &ForensicFilter,
+    most: i64,
+) -> Result<i64> {
+    let viewer = investigator.viewer();
+    let (mut transaction, page) = (search::begin(viewer).await?, Page { below: None, most });
+    Ok(store::search::actions(&mut transaction, search::scope(viewer), filter, forensic, page).await?.len()
+        as i64)
+}
+
 pub(crate) async fn forensic_action(investigator: &Investigator, id: ActionId) -> Result<ForensicAction> {
     let (sequence, row) = search::find_action(investigator.viewer(), id).await?;
     let record = prove(investigator, record_of(&row, sequence)).await?;

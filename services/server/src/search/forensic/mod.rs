@@ -4,6 +4,6 @@ mod actions;
 mod records;
 mod sessions;
 
-pub(crate) use actions::{forensic_action, forensic_actions};
+pub(crate) use actions::{count_forensic_actions, forensic_action, forensic_actions};
 pub(crate) use records::{Wanted, open_records};
 pub(crate) use sessions::{forensic_session, forensic_sessions};

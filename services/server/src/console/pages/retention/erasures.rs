@@ -31,7 +31,7 @@ async fn list(request: SignedInRequest, mut fields: Fields) -> Result<Response> 
     let erasures = retention::list_erasures(tenant, paging.after(tenant)?, paging.wanted()).await?;
     let erasures = paging.page(tenant, erasures.into_iter().map(|it| (it.record, it)));
     let form = html! {
-        div.fields { (Field::required("person", "Person")) (forms::reason(&request, true)) button { "Preview" } }
+        div.fields { (Field::required(&request, "person", "Person")) (forms::reason(&request, true)) button { "Preview" } }
         p.muted { "It takes what they did before it takes effect, also from a laptop that is offline until later." }
     };
     let content = html! {
@@ -62,7 +62,7 @@ async fn list(request: SignedInRequest, mut fields: Fields) -> Result<Response> 
 }
 
 async fn request(request: SignedInRequest, mut fields: Fields) -> Result<Response> {
-    let ((person, reason), dry_run) = (terms::erasure_terms(&mut fields)?, DryRun::is_wanted(fields)?);
+    let ((person, reason), dry_run) = (terms::person_and_reason(&mut fields)?, DryRun::is_wanted(fields)?);
     let it = retention::erase(
         &request.tenant,
         &request.caller.person,

@@ -70,10 +70,10 @@ fn form(request: &SignedInRequest) -> Markup {
     let form = html! {
         div.fields {
             (forms::reason(request, true))
-            (Field::optional("person", "Person"))
-            (Field::optional("host", "Host").example("A name or an id"))
-            (Field::optional("since", "Received from (UTC)").example("The start"))
-            (Field::optional("until", "To (UTC)").example("No end"))
+            (Field::optional(request, "person", "Person"))
+            (Field::optional(request, "host", "Host").example("A name or an id"))
+            (Field::optional(request, "since", "Received from (UTC)").example("The start"))
+            (Field::optional(request, "until", "To (UTC)").example("No end"))
             button { "Preview" }
             button.primary name=(CONFIRMED) value="true" { "Place the hold" }
         }

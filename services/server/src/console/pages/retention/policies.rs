@@ -96,9 +96,9 @@ fn due(now: &Status) -> Markup {
 fn change(request: &SignedInRequest, now: &Status) -> Markup {
     let form = html! {
         div.fields {
-            (Field::required("keep", "Period").example("400d, 12mo or 7y"))
-            (Field::required("requirement", "Requirement").example("The law, standard or contract").wide())
-            (Field::required("owner", "Owner").value(&now.policy.owner))
+            (Field::required(request, "keep", "Period").example("400d, 12mo or 7y"))
+            (Field::required(request, "requirement", "Requirement").example("The law, standard or contract").wide())
+            (Field::required(request, "owner", "Owner").value(&now.policy.owner))
             button { "Preview" }
         }
         p.muted { "A longer period takes effect at once. A shorter one waits " (now.waiting_period) "." }

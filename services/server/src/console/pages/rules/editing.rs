@@ -69,7 +69,7 @@ async fn draft(request: SignedInRequest, _: Fields) -> Result<Response> {
         )));
     }
     let about = "All the filters of a part must hold. Commas separate values of which one is enough, but a step must have all the signals.";
-    let top = html! { (heading("A rule", about, html! { a.button href="/rules" { "Back to the rules" } })) (form(here)) };
+    let top = html! { (heading("A rule", about, html! { a.button href="/rules" { "Back to the rules" } })) (form(&request)) };
     let shown = match here.get("name") {
         Some(_) => preview(&request, &set).await,
         None => Ok(html! {}),
@@ -77,7 +77,8 @@ async fn draft(request: SignedInRequest, _: Fields) -> Result<Response> {
     Ok(request.page_with_results("A rule", top, shown))
 }
 
-fn form(here: &Link) -> Markup {
+fn form(request: &SignedInRequest) -> Markup {
+    let here = &request.here;
     let given = |name: &str| here.get(name).unwrap_or_default();
     let choice = |name: &str, usual: &str, words: Vec<&str>| {
         html! {
@@ -90,18 +91,18 @@ fn form(here: &Link) -> Markup {
         html! { div.fields {
             @for (key, example) in KEYS.iter().zip(EXAMPLES) {
                 @let name = format!("{clause}.{key}");
-                (Field::optional(&name, &label(key)).example(example).value(given(&name)))
+                (Field::optional(request, &name, &label(key)).example(example).value(given(&name)))
             }
         } }
     };
     html! {
         form.panel method="get" action="/rules/new" {
             div.fields {
-                (Field::required("name", "Name of the rule").example("force-push").value(given("name")))
+                (Field::required(request, "name", "Name of the rule").example("force-push").value(given("name")))
                 (choice("then", "alert", Consequence::ALL.iter().map(|then| then.word()).collect()))
                 (choice("severity", "medium", Severity::ALL.iter().map(|severity| severity.word()).collect()))
                 (choice("quiet", "false", vec!["false", "true"]))
-                (Field::optional("why", "Why (the agent is told this)").value(given("why")).wide())
+                (Field::optional(request, "why", "Why (the agent is told this)").value(given("why")).wide())
             }
             h2 { "When" }
             (filters("when"))

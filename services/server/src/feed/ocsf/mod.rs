@@ -1,23 +1,24 @@
 //! An item of the feed as an OCSF event. It is made from the item's JSON, so it can hold nothing
 //! that the item's view lacks.
 
+mod detection;
+
 use countersign_api::OcsfEvent;
-use countersign_record::{Id, Time};
+use countersign_record::{Id, Time, schema::Severity};
+pub(crate) use detection::{alert_to_ocsf, finding_to_ocsf};
 use serde::Serialize;
 use serde_json::{Value, json};
 
 const OTHER: u32 = 99;
-const INFORMATIONAL: (u32, &str) = (1, "Informational");
-const LOW: (u32, &str) = (2, "Low");
-
-/// Only attributes that mean the same in all of these are used.
-#[derive(Clone, Copy)]
+/// Besides the agent, only attributes that mean the same in all of these are used.
+#[derive(Clone, Copy, PartialEq)]
 pub(crate) struct OcsfVersion(&'static str);
 
 impl OcsfVersion {
-    pub const NEWEST: OcsfVersion = OcsfVersion("1.8.0");
-    pub const WORDS: [(&str, OcsfVersion); 2] =
-        [("1.8.0", OcsfVersion::NEWEST), ("1.1.0", OcsfVersion("1.1.0"))];
+    pub const USUAL: OcsfVersion = OcsfVersion("1.8.0");
+    const WITH_AGENT: OcsfVersion = OcsfVersion("1.9.0");
+    pub const WORDS: [(&str, OcsfVersion); 3] =
+        [("1.9.0", OcsfVersion::WITH_AGENT), ("1.8.0", OcsfVersion::USUAL), ("1.1.0", OcsfVersion("1.1.0"))];
 }
 
 struct Class<'a> {
@@ -38,7 +39,8 @@ pub(crate) fn to_ocsf(item: &impl Serialize, tenant: Id, version: OcsfVersion) -
         "authorization" => authorize_session(&item),
         _ => application_lifecycle(&item),
     };
-    let severity = if [SUCCESS, RUNNING].contains(&status) { INFORMATIONAL } else { LOW };
+    let severity = severity(super::severity(&item).max((status == FAILURE).then_some(Severity::Low)));
+    let agent = agent(&item, version);
     let mut event = json!({
         "class_uid": uid,
         "class_name": name,
@@ -55,14 +57,16 @@ pub(crate) fn to_ocsf(item: &impl Serialize, tenant: Id, version: OcsfVersion) -
         "status": status.1,
         "metadata": {
             "version": version.0,
-            "product": { "name": "Countersign", "vendor_name": "Countersign", "version": env!("CARGO_PKG_VERSION") },
+            "product": product(),
+            "profiles": agent.as_ref().map(|_| ["ai_operation"]),
             "uid": item["id"],
             "event_code": item["kind"],
             "correlation_uid": item["action_id"],
             "tenant_uid": tenant,
             "logged_time": milliseconds(&item["received_at"]),
-            "labels": item["action"]["assurance"].as_str().map(|it| [format!("assurance:{it}")]),
+            "labels": labels(&item),
         },
+        "ai_agent": agent,
     });
     if let Some((event, attributes)) = event.as_object_mut().zip(attributes.as_object_mut()) {
         event.append(attributes);
@@ -70,6 +74,52 @@ pub(crate) fn to_ocsf(item: &impl Serialize, tenant: Id, version: OcsfVersion) -
     event["unmapped"] = json!({ "countersign": item });
     drop_absent(&mut event);
     OcsfEvent(event)
+}
+
+fn product() -> Value {
+    json!({ "name": "Countersign", "vendor_name": "Countersign", "version": env!("CARGO_PKG_VERSION") })
+}
+
+fn severity(severity: Option<Severity>) -> (u32, &'static str) {
+    match severity {
+        None | Some(Severity::Unspecified) => (1, "Informational"),
+        Some(Severity::Low) => (2, "Low"),
+        Some(Severity::Medium) => (3, "Medium"),
+        Some(Severity::High) => (4, "High"),
+    }
+}
+
+fn labels(item: &Value) -> Option<Vec<String>> {
+    let assurance = format!("assurance:{}", item["action"]["assurance"].as_str()?);
+    let each = |name: &'static str, list: &Value| {
+        Vec::from_iter(list.as_array().into_iter().flatten().map(|word| format!("{name}:{}", text(word))))
+    };
+    Some(
+        [
+            vec![assurance],
+            each("signal", &item["action"]["signals"]),
+            each("rule", &item["authorization"]["rules"]),
+        ]
+        .concat(),
+    )
+}
+
+fn agent(item: &Value, version: OcsfVersion) -> Option<Value> {
+    let client = item["actor"]["client"].as_str().filter(|_| version == OcsfVersion::WITH_AGENT)?;
+    Some(json!({ "name": client, "instance_uid": item["actor"]["conversation"] }))
+}
+
+/// Each resource that a step names, once.
+fn resources(action: &Value) -> Option<Vec<Value>> {
+    let mut resources = Vec::new();
+    for step in action["steps"].as_array()?.iter().filter(|step| step["resource"].is_string()) {
+        let resource =
+            json!({ "name": step["resource"], "type": text(&step["operation"]).split('.').next() });
+        if !resources.contains(&resource) {
+            resources.push(resource);
+        }
+    }
+    Some(resources).filter(|resources| !resources.is_empty())
 }
 
 const UNKNOWN: (u32, &str) = (0, "Unknown");
@@ -102,11 +152,13 @@ fn api_activity(item: &Value) -> Class<'_> {
         "duration": result["duration_ms"],
         "actor": actor,
         "api": {
-            "operation": action["name"],
+            // An agent's own tool has a name such as `Bash`, which says nothing of what it did.
+            "operation": action[if action["assurance"] == "reported" { "operation" } else { "name" }],
             "service": { "name": destination },
             "request": { "uid": result["destination_request_id"] },
             "response": { "code": code },
         },
+        "resources": resources(action),
         "src_endpoint": host(item),
         "dst_endpoint": destination.map(|name| endpoint(name, json!({ "port": action["port"] }))),
     });
@@ -226,7 +278,7 @@ mod tests {
 
     fn mapped(effect: &str, operation: &str, result: Value) -> (u64, u64) {
         let item = json!({ "kind": "action_finished", "action": { "effect": effect, "operation": operation }, "result": result });
-        let OcsfEvent(event) = to_ocsf(&item, Id::default(), OcsfVersion::NEWEST);
+        let OcsfEvent(event) = to_ocsf(&item, Id::default(), OcsfVersion::USUAL);
         (event["type_uid"].as_u64().unwrap(), event["status_id"].as_u64().unwrap())
     }
 
