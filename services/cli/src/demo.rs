@@ -21,6 +21,9 @@ pub enum Command {
     DemoAgent {
         /// The binary to launch as the MCP server
         countersign: PathBuf,
+        /// Launch it as a hook instead
+        #[arg(long)]
+        hooks: bool,
     },
 }
 
@@ -28,7 +31,10 @@ impl Command {
     pub async fn run(self) -> Outcome {
         match self {
             Command::Demo { exit } => Ok(demo::run(exit, signals::stop()?).await?),
-            Command::DemoAgent { countersign } => Ok(demo::play_agent(&countersign).await?),
+            Command::DemoAgent { countersign, hooks: true } => {
+                Ok(demo::play_agent_with_hooks(&countersign).await?)
+            }
+            Command::DemoAgent { countersign, .. } => Ok(demo::play_agent(&countersign).await?),
         }
     }
 }

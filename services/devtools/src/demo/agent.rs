@@ -1,4 +1,4 @@
-//! The scripted agent: a process of its own, which launches `countersign mcp` as any MCP client does.
+//! The scripted agent: a process of its own, which launches `countersign mcp` or a hook as any client does.
 
 use std::{env, fs, path::Path, process::Stdio};
 
@@ -24,12 +24,21 @@ pub struct Reply {
 
 impl Agent {
     pub fn start(name: &str, workstation: &Workstation) -> Result<Agent> {
+        Agent::launch(name, workstation, &[])
+    }
+
+    pub fn with_hooks(name: &str, workstation: &Workstation) -> Result<Agent> {
+        Agent::launch(name, workstation, &["--hooks"])
+    }
+
+    fn launch(name: &str, workstation: &Workstation, flags: &[&str]) -> Result<Agent> {
         // The record names a program by its file, so the agent gets one of its own.
         let countersign = env::current_exe()?;
         let program = workstation.folder.join(name);
         fs::copy(&countersign, &program)?;
         let mut command = Command::new(program);
-        command.arg("demo-agent").arg(countersign).env_clear().env("COUNTERSIGN_HOME", &workstation.home);
+        command.arg("demo-agent").args(flags).arg(countersign).env_clear();
+        command.env("COUNTERSIGN_HOME", &workstation.home).env("HOME", &workstation.folder);
         let peer = Peer::spawn(&mut command);
         Ok(Agent(peer.context("can't run a program in the temporary folder; set TMPDIR to another")?))
     }
@@ -42,6 +51,12 @@ impl Agent {
         let result = self.0.receive().await?;
         let text = result["content"][0]["text"].as_str().context("a tool's result has no text")?;
         Ok(Reply { content: serde_json::from_str(text)?, whole: result.to_string() })
+    }
+
+    /// Gives what the hook printed.
+    pub async fn tell_hook(&mut self, event: &Json) -> Result<Json> {
+        self.0.send(event).await?;
+        self.0.receive().await
     }
 
     pub async fn finish(self) -> Result<()> {
@@ -70,6 +85,20 @@ pub async fn play_agent(countersign: &Path) -> Result<()> {
         super::narration::verbatim(&request(&mut server, id, "tools/call", call).await?.to_string())?;
     }
     server.finish().await
+}
+
+/// The agent's own end. It runs a hook with each line of stdin, and prints each answer.
+pub async fn play_agent_with_hooks(countersign: &Path) -> Result<()> {
+    let mut events = BufReader::new(tokio::io::stdin()).lines();
+    while let Some(event) = events.next_line().await? {
+        let mut hook = Peer::spawn(Command::new(countersign).args(["hook", "claude-code"]))?;
+        hook.send(&serde_json::from_str(&event)?).await?;
+        drop(hook.input);
+        let answer = hook.output.next_line().await?;
+        hook.child.wait().await?;
+        super::narration::verbatim(answer.as_deref().unwrap_or("{}"))?;
+    }
+    Ok(())
 }
 
 async fn request(server: &mut Peer, id: u32, method: &str, params: Json) -> Result<Json> {

@@ -2,6 +2,7 @@
 
 mod agent;
 mod audit;
+mod chat;
 mod deploy_service;
 mod expiry;
 mod history;
@@ -14,7 +15,7 @@ mod workstation;
 
 use anyhow::{Result, anyhow};
 
-pub use self::agent::play_agent;
+pub use self::agent::{play_agent, play_agent_with_hooks};
 use self::process::Daemons;
 
 /// Gives the tour. Unless `exit` is set, everything then stays up until `stop` completes.
@@ -25,9 +26,9 @@ pub async fn run(exit: bool, stop: impl Future<Output = ()>) -> Result<()> {
     let mut daemons = Daemons::default();
 
     let show = async {
-        let server = tour::give(folder.path(), &mut daemons).await?;
+        let (server, alert) = tour::give(folder.path(), &mut daemons).await?;
         if !exit {
-            tour::invite(&server).await?;
+            tour::invite(&server, &alert).await?;
             daemons.watch().await?;
         }
         anyhow::Ok(())

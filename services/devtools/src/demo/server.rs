@@ -23,11 +23,12 @@ pub struct Server {
 }
 
 impl Server {
-    pub async fn start(folder: &Path, daemons: &mut Daemons) -> Result<Server> {
+    pub async fn start(folder: &Path, daemons: &mut Daemons, webhook_url: &str) -> Result<Server> {
         let dir = folder.join("server");
         let description_file = dir.join("dev.json");
         let ready = async || Ok(description_file.exists());
         let mut command = countersign(&["server", "--dev"])?;
+        command.env("COUNTERSIGN__WEBHOOK_DESTINATIONS", format!("[{{ url = '{webhook_url}' }}]"));
         daemons.start("the server", command.arg(&dir), folder.join("server.log"), ready).await?;
 
         let description: Json = serde_json::from_slice(&fs::read(&description_file)?)?;
@@ -68,12 +69,22 @@ impl Server {
         Ok(command)
     }
 
+    /// Alerts carry events, so no one role may subscribe to them.
+    pub async fn add_webhook(&self, terms: &Json) -> Result<()> {
+        let request = self.client.post(format!("{}/v1/webhooks", self.url));
+        answer(request.bearer_auth(self.token_with_every_role().await?).json(terms)).await.map(drop)
+    }
+
     pub async fn console_link(&self) -> Result<String> {
+        Ok(format!("{}/sign-in?token={}", self.url, self.token_with_every_role().await?))
+    }
+
+    async fn token_with_every_role(&self) -> Result<String> {
         let roles = Role::ALL.map(Role::name).join(",");
         let mut command =
             countersign(&["tenant", "token", "acme", "--person", "you", "--role", &roles, "--config"])?;
         let issued = report(command.arg(self.description_file.with_file_name("server.toml"))).await?;
-        Ok(format!("{}/sign-in?next=/actions?since=7d&token={}", self.url, text(&issued, "token")?))
+        Ok(text(&issued, "token")?.into())
     }
 
     /// The token goes into a file, which keeps the line short enough to read.

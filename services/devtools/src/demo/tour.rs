@@ -10,6 +10,7 @@ use serde_json::{Value as Json, json};
 use super::{
     agent::{Agent, Reply},
     audit,
+    chat::Chat,
     deploy_service::{DeployService, FORBIDDEN_PROJECT},
     expiry, history,
     narration::{chapter, confirm, labelled, paragraph, verbatim},
@@ -21,12 +22,13 @@ use super::{
 
 const PRIVATE_NOTE: &str = "Ada Byrne, card ending 4242";
 
-/// Leaves the server and the gateways running.
-pub async fn give(folder: &Path, daemons: &mut Daemons) -> Result<Server> {
+/// Leaves the server and the gateways running. It also gives the address of an open alert.
+pub async fn give(folder: &Path, daemons: &mut Daemons) -> Result<(Server, String)> {
     verbatim("Countersign records what an AI agent did, and never what it said.")?;
 
     chapter("1. A server and two workstations start")?;
-    let server = Server::start(folder, daemons).await?;
+    let chat = Chat::start().await?;
+    let server = Server::start(folder, daemons, &chat.url).await?;
     labelled("server", &format!("{}, on a PostgreSQL of its own", server.url))?;
     let secret = format!("sk_live_{}", Id::random());
     let service = DeployService::start().await?;
@@ -54,17 +56,21 @@ pub async fn give(folder: &Path, daemons: &mut Daemons) -> Result<Server> {
     audit::catch_a_removed_host(folder, &server, workstations[1].name).await?;
     history::fill(folder, &server, daemons).await?;
     expiry::expire_and_prove(folder, &server, agents_began).await?;
-    shell::report_and_search(&server, &workstations[0]).await?;
-    Ok(server)
+    let alert = shell::have_a_bad_afternoon(&server, &workstations[0], &chat).await?;
+    Ok((server, alert))
 }
 
-pub async fn invite(server: &Server) -> Result<()> {
+pub async fn invite(server: &Server, alert: &str) -> Result<()> {
     chapter("Your turn")?;
     paragraph("All of it is still running. This link opens the console, signed in with every role:")?;
     verbatim(&format!("\n   {}\n", server.console_link().await?))?;
     paragraph(
-        "A deployment was deleted yesterday at 14:05 UTC. Find which agent did it, who approved, and what \
-         else that program did; then stop it.\n\nOr read the record as an analyst:",
+        "Then follow the message's link. Read the conversation, block the agent, and close the alert:",
+    )?;
+    verbatim(&format!("\n   {alert}\n"))?;
+    paragraph(
+        "A deployment was also deleted yesterday at 14:05 UTC. Find which agent did it, who approved, and what \
+         else that program did.\n\nOr read the record as an analyst:",
     )?;
     verbatim(&format!("\n   {}\n", server.curl_line("analyst", "/v1/actions")?))?;
     paragraph(&format!("Every role's token is in {}", server.description_file.display()))?;
