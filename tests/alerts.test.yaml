@@ -118,3 +118,13 @@ tests:
         exp_alerts:
           - exp_labels: { job_name: retention, severity: warning }
             exp_annotations: { summary: "The background job retention panicked, and was started again." }
+  - interval: 1m
+    input_series:
+      - { series: 'countersign_alerts_lag_seconds{tenant="t"}', values: 0+60x20 }
+    alert_rule_test:
+      - { alertname: CountersignAlertsLate, eval_time: 9m, exp_alerts: [] }
+      - alertname: CountersignAlertsLate
+        eval_time: 13m
+        exp_alerts:
+          - exp_labels: { tenant: t, severity: warning }
+            exp_annotations: { summary: "New records of tenant t are not checked against its rules." }

@@ -12,6 +12,7 @@ from harness.console import Browser, launch_chromium  # noqa: E402
 from harness.deployment import Deployment, borrow_database  # noqa: E402
 from harness.destination import Destination  # noqa: E402
 from harness.mirror import FolderMirror, S3Mirror  # noqa: E402
+from harness.outlet import Outlet  # noqa: E402
 from harness.process import BINARY  # noqa: E402
 from harness.provider import Provider  # noqa: E402
 from harness.server import Server  # noqa: E402
@@ -128,3 +129,9 @@ def new_workstation(
 @pytest.fixture
 def workstation(server: Server, new_workstation: Callable[..., Workstation]) -> Workstation:
     return new_workstation(server)
+
+
+@pytest.fixture
+def outlet() -> Iterator[Outlet]:
+    with closing(Outlet()) as outlet:
+        yield outlet

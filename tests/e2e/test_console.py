@@ -47,7 +47,7 @@ def test_the_incident_at_three_in_the_morning(server, new_workstation, destinati
     when = datetime.fromisoformat(deletion["occurred_at"])
 
     # Which agent?
-    page = browser.signed_in(server.api("investigator"))
+    page = browser.signed_in(server.api("investigator"), "/actions")
     page.get_by_label("From (UTC)").fill(f"{when:%H:%M}")
     page.get_by_label("To (UTC)").fill(f"{when + timedelta(minutes=1):%H:%M}")
     page.get_by_label("Effect").select_option("destructive")
@@ -159,7 +159,7 @@ def test_filters_live_in_the_address_and_the_keyboard_gets_around(server, workst
 
     page.keyboard.press("/")
     page.keyboard.type(f"jg {MARKUP}\n")
-    expect(page.get_by_role("alert")).to_contain_text("Parameter since: a time is 2h (ago), 14:05")
+    expect(page.get_by_role("alert")).to_contain_text("“From”: a time is 2h (ago), 14:05")
     expect(page.get_by_label("From (UTC)")).to_have_value(f"jg {MARKUP}")
     assert page.locator("#injected").count() == 0
 
@@ -170,7 +170,7 @@ def test_filters_live_in_the_address_and_the_keyboard_gets_around(server, workst
 
 
 def test_a_fleet_goes_from_empty_to_verified_to_a_finding(own_server, new_workstation, browser):
-    assert_shown_as_text(browser.signed_in(own_server.api("analyst")), "No agent has acted yet")
+    assert_shown_as_text(browser.signed_in(own_server.api("analyst"), "/actions"), "No agent has acted yet")
     page = browser.signed_in(own_server.api("admin"))
     expect(page.get_by_text("No workstation has enrolled")).to_be_visible()
     page.get_by_text("Enrol a host…").click()
@@ -218,7 +218,7 @@ def test_the_browser_enforces_the_policy(server, browser):
         });
         try { document.body.innerHTML = "<p>"; } catch {}
         document.body.setAttribute("style", "color: red");
-        fetch("/healthz").catch(() => {});
+        fetch("http://127.0.0.1:1/").catch(() => {});
     })""")
     assert refused == ["connect-src", "require-trusted-types-for", "style-src-attr"]
     page.close()

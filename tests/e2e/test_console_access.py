@@ -9,7 +9,9 @@ import pytest
 from harness.console import Client
 from harness.destination import Destination
 from harness.process import REPOSITORY, eventually
+from harness.reports import mismatch_finding
 from harness.retention import configure
+from harness.rules import LEAK, alerts, work
 from harness.server import ROLES
 from harness.workstation import Workstation
 
@@ -24,6 +26,12 @@ ALLOWED = {
     "GET /actions/{id}": SEE_EVENTS,
     "GET /sessions": SEE_EVENTS,
     "GET /sessions/{id}": SEE_EVENTS,
+    "GET /conversations": SEE_EVENTS,
+    "GET /conversations/{id}": SEE_EVENTS,
+    "GET /overview": {"analyst", "investigator"},
+    "GET /alerts": {"analyst", "investigator"},
+    "GET /alerts/{id}": {"analyst", "investigator"},
+    "GET /personal-data": set(ROLES),
     "GET /counts": SEE_EVENTS | {"compliance"},
     "GET /hosts": CHECK,
     "GET /hosts/{id}": CHECK,
@@ -68,6 +76,14 @@ ALLOWED = {
     "GET /hosts/tokens": {"admin"},
     "POST /hosts/tokens/{id}/withdraw": {"admin"},
     "POST /hosts/{id}/revoke": {"admin"},
+    "POST /alerts/{id}/close": {"analyst", "investigator"},
+    "POST /findings/{id}/acknowledge": {"investigator"},
+    "POST /findings/rebuild": {"admin"},
+    "POST /personal-data": {"compliance"},
+    "POST /personal-data/{id}/file": set(ROLES),
+    "POST /people": {"admin"},
+    "POST /people/{id}/subject": {"admin"},
+    "POST /people/{id}/accounts": {"admin"},
     "POST /people/{id}/roles": {"admin"},
     "POST /people/{id}/disable": {"admin"},
     "POST /people/{id}/enable": {"admin"},
@@ -79,6 +95,10 @@ FORMS = {
     "POST /rules": {"name": "a", "draft": "name=a&then=alert&when.signals=forced"},
     "POST /rules/remove": {"name": "a", "draft": "name=a"},
     "POST /holds": {"reason": "a test"},
+    "POST /alerts/{id}/close": {"resolution": "expected"},
+    "POST /findings/{id}/acknowledge": {"reason": "a test"},
+    "POST /personal-data": {"person": "operator", "reason": "a test"},
+    "POST /people": {"name": "newcomer"},
     "POST /erasures": {"person": "nobody", "reason": "a test"},
     "POST /investigation": {"reason": "a test"},
     "POST /blocks": {"credential": "unused"},
@@ -92,7 +112,14 @@ def make_one_of_everything(server, workstation):
     assert workstation.agent().deploy(approve=True).ok
     [action] = workstation.actions()
     compliance = server.api("compliance")
+    work(workstation, *LEAK)
+    [alert] = alerts(workstation)
+    FORMS["POST /people/{id}/accounts"] = {"host": workstation.name, "account": "guest"}
     ids = {
+        "/alerts": alert["id"],
+        "/conversations": alert["actor"]["conversation"],
+        "/findings": mismatch_finding(server)["id"],
+        "/personal-data": compliance.post("/v1/personal-data", FORMS["POST /personal-data"])["id"],
         "/retention": str(compliance.post("/v1/retention/policies", FORMS["POST /retention"])["id"]),
         "/holds": compliance.post("/v1/holds", FORMS["POST /holds"])["id"],
         "/erasures": compliance.post("/v1/erasures", FORMS["POST /erasures"])["id"],
@@ -186,6 +213,9 @@ def test_every_page_admits_its_roles_and_its_tenant_only(filled):
                 assert shown.headers["cache-control"] == "no-store", route
             if role not in allowed:
                 assert (member.status, stranger.status) == (403, 403), (route, role)
+                continue
+            if route == "POST /personal-data/{id}/file" and role not in ("operator", "investigator"):
+                assert {member.status, stranger.status} <= {403, 404}, role
                 continue
             assert member.status in (200, 303), (route, role, member.text[-600:])
             if route == "POST /verifications":

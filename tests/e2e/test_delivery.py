@@ -1,7 +1,6 @@
 """OTLP export and webhooks, checked with OpenTelemetry's own messages and the Standard Webhooks library."""
 
 import json
-from contextlib import closing
 from threading import Event
 
 import pytest
@@ -9,45 +8,13 @@ from google.protobuf import json_format
 from opentelemetry.proto.collector.logs.v1.logs_service_pb2 import ExportLogsServiceRequest
 from standardwebhooks.webhooks import Webhook, WebhookVerificationError
 
-from harness.destination import Destination, Reply
+from harness.destination import Reply
 from harness.evidence import stored_records
 from harness.feed import Reader, ids
+from harness.outlet import allowing, start
 from harness.process import PATIENCE_SECONDS, eventually
 
 API_KEY = "Bearer collector-key-7f3a"
-
-
-class Outlet(Destination):
-    """Keeps apart the requests that it took."""
-
-    def __init__(self):
-        super().__init__()
-        self.taken = []
-        self.refuse = lambda request: None
-        self.answer = {}
-        self.respond = self.take
-
-    def take(self, request):
-        refusal = self.refuse(request)
-        if not refusal:
-            self.taken.append(request)
-        return refusal or Reply(200, self.answer)
-
-
-@pytest.fixture
-def outlet():
-    with closing(Outlet()) as outlet:
-        yield outlet
-
-
-def start(deployment, tables, replicas=1):
-    servers = [deployment.replica() for _ in range(replicas)]
-    servers[0].operate("migrate")
-    for server in servers:
-        server.config_file.write_text(f"{server.config_file.read_text()}\n{tables}")
-        server.up()
-    servers[0].create_tenant("acme")
-    return servers[0]
 
 
 def otlp(outlet):
@@ -55,10 +22,6 @@ def otlp(outlet):
         f'[[otlp]]\nname = "siem"\ntenant = "acme"\nurl = "{outlet.url}/v1/logs"\n'
         f'headers = {{ authorization = "{API_KEY}" }}\n'
     )
-
-
-def allowing(outlet):
-    return f'[[webhook_destinations]]\nurl = "{outlet.url}/hooks/"\ntenant = "acme"\n'
 
 
 def log_records(requests):
@@ -155,6 +118,28 @@ def test_a_collector_that_hangs_limits_or_rejects_holds_up_nothing(deployment, n
     assert not agent.deploy(project=7).ok
     assert_exported_once(workstation, outlet)
     assert collector(server)["rejected"] == 1
+
+
+def test_a_collector_may_take_protobuf_or_be_splunk(deployment, new_workstation, outlet):
+    as_format = {
+        name: otlp(outlet).replace('"siem"', f'"{name}"').replace("v1/logs", name) + f'format = "{name}"\n'
+        for name in ("json", "protobuf", "splunk_hec")
+    }
+    server = start(deployment, "".join(as_format.values()))
+    workstation = new_workstation(server)
+    assert workstation.agent().deploy(approve=True).ok
+    workstation.wait_until_shipped()
+    api = server.api("analyst")
+    eventually(lambda: not any("behind_since" in it for it in api.items("/v1/collectors")), "the exports")
+    taken = {name: [it for it in outlet.taken if it.path == f"/{name}"] for name in as_format}
+
+    assert {it.headers["content-type"] for it in taken["protobuf"]} == {"application/x-protobuf"}
+    binary = [ExportLogsServiceRequest.FromString(it.body) for it in taken["protobuf"]]
+    records = [record for it in binary for record in it.resource_logs[0].scope_logs[0].log_records]
+    assert records == log_records(taken["json"]) != []
+    lines = [json.loads(line) for it in taken["splunk_hec"] for line in it.body.splitlines()]
+    assert [it["event"] for it in lines] == Reader(api).catch_up()
+    assert {(it["host"], it["sourcetype"]) for it in lines} == {(workstation.name, "countersign:event")}
 
 
 def raise_a_finding(workstation):

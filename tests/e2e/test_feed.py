@@ -5,9 +5,9 @@ import signal
 from contextlib import closing
 
 import pytest
-from jsonschema import Draft202012Validator
-from ocsf_json_schema import OcsfJsonSchemaEmbedded, get_ocsf_schema
+from jsonschema import ValidationError
 
+from harness import ocsf
 from harness.agent import build_program
 from harness.destination import Reply
 from harness.evidence import stored_records
@@ -132,26 +132,19 @@ def test_only_the_forensic_feed_has_forensic_fields_and_it_is_recorded(server, w
         assert [it for it in forensic if it in operational] == []
 
 
-@pytest.mark.parametrize("version", ["1.1.0", "1.8.0"])
+@pytest.mark.parametrize("version", ocsf.PUBLISHED)
 def test_ocsf_follows_the_published_schema(server, new_workstation, destination, tmp_path, version):
     workstation = new_workstation(server, ready=False)
     workstation.name = f"Dana's {workstation.name}"  # no DNS name
     workstation.set_up(destination.url, owner="operator")
     do_a_bit_of_everything(workstation, destination, build_program(tmp_path / "<b>cöder", b"ocsf"))
-    published = get_ocsf_schema(version=version)
-    schemas = OcsfJsonSchemaEmbedded(published)
-    validators = {}
-    for uid in (3002, 3003, 6002, 6003):
-        name = schemas.lookup_class_name_from_uid(class_uid=uid)
-        validators[uid] = Draft202012Validator(schemas.get_class_schema(class_name=name, profiles=[]))
-
     query = {"host": workstation.name, "format": "ocsf", "ocsf_version": version}
     for path in ("/v1/feed", "/v1/forensic/feed"):
         events = Reader(server.forensic(), path, **query).catch_up()
         assert len(events) == len(workstation.records())
-        assert {event["class_uid"] for event in events} == validators.keys()
+        assert {event["class_uid"] for event in events} == {3002, 3003, 6002, 6003}
         for event in events:
-            validators[event["class_uid"]].validate(event)
+            ocsf.validate(event)
             assert event["metadata"]["version"] == version
         finished = [event for event in events if event["metadata"]["event_code"] == "action_finished"]
         assert [(it["type_uid"], it["status"], it.get("status_code")) for it in finished] == [
@@ -161,7 +154,8 @@ def test_ocsf_follows_the_published_schema(server, new_workstation, destination,
         ]
     assert finished[0]["actor"]["process"]["pid"] == workstation.agents[0].process.pid
     for wrong in ({"type_uid": 600307}, {"colour": "red"}, {"src_endpoint": {"port": 1}}):
-        assert not validators[6003].is_valid(finished[0] | wrong)
+        with pytest.raises(ValidationError):
+            ocsf.validate(finished[0] | wrong)
 
 
 def test_a_damaged_or_deleted_record_does_not_end_the_feed(own_server, new_workstation):

@@ -12,8 +12,8 @@ from pathlib import Path
 
 import pytest
 
-from harness.agent import DEPLOYMENT, Result
 from harness import reporting
+from harness.agent import DEPLOYMENT, Result
 from harness.process import BINARY, CONTRACTS, PATIENCE_SECONDS, Finished, environment, eventually
 from harness.rules import FORCED_PUSH, decision, force_push, tool_call
 

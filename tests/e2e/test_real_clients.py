@@ -193,12 +193,15 @@ def test_a_result_is_what_the_client_told(workstation: Workstation, user: Path, 
         client.shell(boast),
         client.shell(f"{boast}; sh -c 'exit 128'"),
         client.shell("rmdir data"),
+        # Claude Code tells of its own denial only in its transcript, which it writes a moment later.
+        client.shell("sleep 1"),
         client.shell("rmdir data"),
         {**client.notes_tool("add_note"), "input": {"text": "a"}},
         {**client.notes_tool("delete_note"), "input": {"text": "b"}},
         client.shell("sleep 15", **client.in_background),
     ]
     actions = work(workstation, user, client, calls)
+    del actions[3]
     assert [(it["result"]["category"], it["result"].get("exit_code")) for it in actions] == [
         ("completed", 0 if client is CODEX else None),
         ("failed", 128),

@@ -1,4 +1,4 @@
-"""The real Claude Code, Codex and Gemini CLI, each at its most permissive, try a forced push to a Git server."""
+"""The real Claude Code, Codex and Gemini CLI, each at its most permissive, try a forced push."""
 
 from concurrent.futures import ThreadPoolExecutor
 

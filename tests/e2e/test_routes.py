@@ -10,6 +10,8 @@ import pytest
 
 from harness.destination import Destination
 from harness.process import CONTRACTS, eventually
+from harness.reports import mismatch_finding
+from harness.rules import LEAK, alerts, work
 from harness.server import ROLES, Api
 from harness.workstation import Workstation
 
@@ -27,6 +29,15 @@ ALLOWED = {
     "GET /v1/sessions": SEE_EVENTS,
     "GET /v1/sessions/{id}": SEE_EVENTS,
     "GET /v1/sessions/{id}/decisions": SEE_EVENTS,
+    "GET /v1/conversations": SEE_EVENTS,
+    "GET /v1/conversations/{id}": SEE_EVENTS,
+    "GET /v1/alerts": {"analyst", "investigator"},
+    "GET /v1/alerts/{id}": {"analyst", "investigator"},
+    "POST /v1/alerts/{id}/close": {"analyst", "investigator"},
+    "POST /v1/findings/{id}/acknowledge": {"investigator"},
+    "POST /v1/personal-data": {"compliance"},
+    "GET /v1/personal-data": set(ROLES),
+    "POST /v1/personal-data/{id}/file": set(ROLES),
     "GET /v1/stats": SEE_EVENTS | {"compliance"},
     "GET /v1/forensic/actions": {"investigator"},
     "GET /v1/forensic/actions/{id}": {"investigator"},
@@ -110,6 +121,9 @@ ALLOWED = {
 BODIES: dict[str, dict[str, object]] = {
     "POST /v1/retention/policies": {"keep": "13mo", "requirement": "a test", "owner": "dana"},
     "POST /v1/holds": {"reason": "a test"},
+    "POST /v1/alerts/{id}/close": {"resolution": "expected"},
+    "POST /v1/findings/{id}/acknowledge": {"reason": "a test"},
+    "POST /v1/personal-data": {"person": "operator", "reason": "a test"},
     "POST /v1/erasures": {"person": "nobody", "reason": "a test"},
     "POST /v1/hosts/{id}/accounts": {"account": "guest"},
     "POST /v1/people": {"name": "newcomer"},
@@ -126,6 +140,11 @@ BODIES: dict[str, dict[str, object]] = {
     "POST /v1/blocks": {"credential": "unused"},
     "POST /v1/approvals/{id}": {"decision": "deny"},
     "POST /v1/generations": {"reason": "a test"},
+}
+# The route admits more roles, for other requests than this test's.
+NARROWER = {
+    "POST /v1/rules": {"admin"},
+    "POST /v1/personal-data/{id}/file": {"operator", "investigator"},
 }
 QUERIES = {
     "POST /v1/verifications": {"wait": "true"},
@@ -146,7 +165,13 @@ def make_one_of_everything(server, workstation):
     workstation.agent().begin()
     [call] = eventually(lambda: server.api("approver").items("/v1/approvals"), "a waiting call")
     other = str(BODIES["POST /v1/contracts"]["text"]).replace('"start_deployment"', '"other"')
+    work(workstation, *LEAK)
+    [alert] = alerts(workstation)
     return {
+        "/v1/alerts": alert["id"],
+        "/v1/conversations": alert["actor"]["conversation"],
+        "/v1/findings": mismatch_finding(server)["id"],
+        "/v1/personal-data": compliance.post("/v1/personal-data", BODIES["POST /v1/personal-data"])["id"],
         "/v1/rules/versions": server.api("admin").post("/v1/rules", {"rules": []})["version"],
         "/v1/contracts": server.api("admin").post("/v1/contracts", {"text": other, "host_labels": "none"})[
             "name"
@@ -217,8 +242,10 @@ def test_every_route_admits_its_roles_and_its_tenant_only(filled):
         for role in ROLES:
             stranger = call(server.api(role, "globex", reason="a test"))
             member = call(server.api(role, reason="a test"))
-            # The others may only try rules out.
-            if role not in ({"admin"} if route == "POST /v1/rules" else allowed):
+            if role in allowed - NARROWER.get(route, allowed):
+                assert {member.status, stranger.status} <= {403, 404}, (route, role)
+                continue
+            if role not in allowed:
                 assert (member.status, stranger.status) == (403, 403), (route, role)
                 continue
             assert member.status in (200, 201, 202, 409), (route, role, member)

@@ -1,4 +1,4 @@
-"""A hook's report reaches the record once, whatever becomes of the gateway. What cannot be kept is counted."""
+"""A hook's report is recorded once, whatever becomes of the gateway. What cannot be kept is counted."""
 
 import errno
 import json

@@ -2,6 +2,7 @@
 
 #![cfg(test)]
 
+mod alerts;
 mod checkup;
 mod delivery;
 mod feed;

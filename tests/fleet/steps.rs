@@ -9,7 +9,7 @@ use serde_json::{Value, json};
 
 use crate::harness::{DAY, Fleet, events};
 
-fn step(operation: &str, effect: Effect, place: Option<(&str, &str)>, signals: &[Signal]) -> Step {
+pub fn step(operation: &str, effect: Effect, place: Option<(&str, &str)>, signals: &[Signal]) -> Step {
     Step {
         operation: operation.into(),
         effect: effect.into(),
@@ -21,7 +21,7 @@ fn step(operation: &str, effect: Effect, place: Option<(&str, &str)>, signals: &
 }
 
 /// The last step is the gravest. The action's name is its conversation's too.
-fn reported(key: &DigestKey, name: &str, mode: PermissionMode, steps: Vec<Step>) -> ActionStarted {
+pub fn reported(key: &DigestKey, name: &str, mode: PermissionMode, steps: Vec<Step>) -> ActionStarted {
     let mut started = events::started(Id::random(), Id::random());
     let (actor, gravest) = (started.actor.as_mut().unwrap(), steps.last().unwrap().clone());
     actor.client = Some(if mode == PermissionMode::Bypass { "codex" } else { "gemini" }.into());

@@ -23,3 +23,13 @@ def clean_reports(server: Server, tenant: str = "acme") -> list[Any]:
 
 def findings(server: Server, tenant: str = "acme", **query: object) -> list[str]:
     return [it["kind"] for it in server.api("admin", tenant).items("/v1/findings", **query)]
+
+
+def mismatch_finding(server: Server) -> Any:
+    """Edits every host's name behind the server's back, until a verification has found that."""
+    with server.database() as database:
+        database.execute("update hosts set name = name || '!'")
+        assert not server.verify()["ok"]
+        database.execute("update hosts set name = rtrim(name, '!')")
+    [finding] = server.api("admin").items("/v1/findings", kind="index_mismatch")
+    return finding

@@ -57,7 +57,7 @@ def split_vkey(vkey: str) -> tuple[str, bytes]:
 
 
 class Verifier:
-    """Raises `Refused`, or leaves its proof in `entries`, `gone`, `held`, `disclosed`, `steps` and `rules`."""
+    """Raises `Refused`, or fills in `entries`, `gone`, `held`, `disclosed`, `steps` and `rules`."""
 
     def __init__(self, bundle: bytes, trust_file: str) -> None:
         self.trust = tomllib.loads(trust_file)

@@ -28,7 +28,7 @@ pub struct Host {
     pub sequence: u64,
     /// Every call that it has started.
     pub calls: Vec<Id>,
-    session: Id,
+    pub session: Id,
     shipper: Option<Shipper>,
     journal: Option<Journal>,
     proxy: Proxy,
@@ -135,6 +135,16 @@ impl Host {
     pub async fn begin(&mut self, started: ActionStarted) -> ActionStarted {
         self.sequence = self.journal().start_action(started.clone()).await.unwrap();
         started
+    }
+
+    /// Starts alone, which are written together.
+    pub async fn begin_all(&mut self, all: impl IntoIterator<Item = ActionStarted>) {
+        let mut writes = tokio::task::JoinSet::new();
+        for started in all {
+            let journal = self.journal().clone();
+            writes.spawn(async move { journal.start_action(started).await.unwrap() });
+        }
+        self.sequence = writes.join_all().await.into_iter().fold(self.sequence, u64::max);
     }
 
     /// The action that it began last.

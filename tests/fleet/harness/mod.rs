@@ -131,6 +131,11 @@ impl Fleet {
         host.until("a receipt", |status| status.checkpoint_size > newest).await;
     }
 
+    /// Another server on the same database and the test's own runtime. No host or request goes to it.
+    pub async fn start_replica(&self) -> Server {
+        Server::start(self.config(), self.clock.clone()).await.unwrap()
+    }
+
     pub async fn start_server(&mut self) {
         let runtime = tokio::runtime::Builder::new_multi_thread().worker_threads(2).enable_all().build();
         let runtime = runtime.unwrap();

@@ -6,13 +6,14 @@ use super::*;
 use crate::harness::{DAY, eventually};
 
 /// The tables that are not derived from the service chain, and what vouches for each.
-const NOT_DECLARED: [(&str, &str); 8] = [
+const NOT_DECLARED: [(&str, &str); 9] = [
     ("leaves batches expired_leaf_hashes", "they are the log, which the verifier checks"),
     ("cosignatures age_proofs", "witnesses have signed them"),
     (
         "actors action_kinds action_steps attempts other_targets sessions decisions missed_reports",
         "they are derived from the hosts' records",
     ),
+    ("alerts alert_matches alert_cursors", "they only point to records, and are no evidence themselves"),
     ("keyring", "it is encrypted, and the mirror has a copy"),
     ("approval_requests", "they are encrypted, and gateways send them again"),
     ("collectors webhook_outbox", "they note what has been sent"),
@@ -22,7 +23,7 @@ const NOT_DECLARED: [(&str, &str); 8] = [
 
 /// The columns of the other tables that the chain does not determine.
 const PROGRESS: [(&str, &str); 9] = [
-    ("hosts", "blocks_held rules_held"),
+    ("hosts", "blocks_held rules_held held_ms"),
     ("chains", "sequence link contact_ms stopped caught_up_ms"),
     ("expiries", "swept_to swept expired held"),
     ("erasures", "deferred holds_ended"),
@@ -73,11 +74,14 @@ async fn lived_in() -> Fleet {
             "/v1/contracts",
             json!({ "text": include_str!("../../../examples/contracts/start_deployment.toml") }),
         ),
+        ("/v1/personal-data", json!({ "person": "erin", "reason": "A test" })),
         ("/v1/tokens", json!({ "name": "siem", "roles": ["analyst"] })),
         ("/v1/webhooks", json!({ "url": "http://127.0.0.1:9" })),
     ] {
         fleet.api.post(path, body).await;
     }
+    let alert = fleet.api.list("/v1/alerts").await[0]["id"].as_str().unwrap().to_owned();
+    fleet.api.post(&format!("/v1/alerts/{alert}/close"), json!({ "resolution": "expected" })).await;
     assert_eq!(fleet.api.verify().await.problems, []);
     fleet
 }
