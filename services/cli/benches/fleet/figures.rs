@@ -53,6 +53,9 @@ impl Figures {
             ("a hook while the gateway is stalled, at p99", "hook_stalled_p99_ms", AtMost(50.0)),
             ("from action to searchable", "searchable_p99_ms", AtMost(250.0)),
             ("from action to receipt", "receipt_p99_ms", AtMost(1500.0)),
+            ("from a record's arrival to its alert at a webhook", "alert_p99_ms", AtMost(2000.0)),
+            ("what alerts cost a trickle, in percent", "alerts_trickle_cost_percent", AtMost(10.0)),
+            ("what alerts cost a backlog, in percent", "alerts_backlog_cost_percent", AtMost(10.0)),
             ("server memory with 10,000 gateways", "server_rss_mib", AtMost(1024.0)),
             ("idle gateway, unlocked", "gateway_rss_mib", AtMost(30.0)),
         ];

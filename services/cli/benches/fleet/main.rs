@@ -3,6 +3,7 @@
 //! With arguments it runs only those parts: `cargo bench --bench fleet -- trickle gateway`.
 //! docs/performance.md has the method and the current figures.
 
+mod alerts;
 mod backlog;
 mod baseline;
 mod crowd;
@@ -24,7 +25,7 @@ use anyhow::{Result, ensure};
 use figures::Figures;
 use rig::Rig;
 
-const PARTS: [&str; 7] = ["baseline", "backlog", "trickle", "gateway", "hook", "crowd", "year"];
+const PARTS: [&str; 8] = ["baseline", "backlog", "trickle", "alerts", "gateway", "hook", "crowd", "year"];
 const HOSTS: usize = 1000;
 
 fn main() -> Result<()> {
@@ -44,7 +45,8 @@ fn main() -> Result<()> {
 
 async fn run(wanted: impl Fn(&str) -> bool) -> Result<()> {
     let scratch = Path::new(env!("CARGO_TARGET_TMPDIR"));
-    let mut rig = Rig::start().await?;
+    let receiver = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+    let mut rig = Rig::start(&format!("http://{}", receiver.local_addr()?)).await?;
     let mut figures = Figures::default();
     if wanted("baseline") {
         baseline::measure(&rig, &mut figures).await?;
@@ -56,6 +58,9 @@ async fn run(wanted: impl Fn(&str) -> bool) -> Result<()> {
     let mut hosts = Vec::new();
     if wanted("trickle") {
         hosts = trickle::measure(&rig, &mut figures).await?;
+    }
+    if wanted("alerts") {
+        alerts::measure(&rig, receiver, &mut figures).await?;
     }
     if wanted("gateway") {
         gateway::measure(&rig, &mut figures).await?;

@@ -30,7 +30,7 @@ pub struct Tenant<'a> {
 }
 
 impl Rig {
-    pub async fn start() -> Result<Rig> {
+    pub async fn start(webhook_url: &str) -> Result<Rig> {
         let folder = TempDir::with_prefix("countersign-fleet-")?;
         let (server, description) = serve(folder.path().join("server")).await?;
         let client = Client::builder().no_proxy().tls_certs_only([]).build()?;
@@ -41,7 +41,7 @@ impl Rig {
         let file = rig.folder.path().join("server/server.toml");
         let config = fs::read_to_string(&file)?;
         let (kept, _) = config.split_once("check_every").context("the configuration has no schedule")?;
-        fs::write(file, format!("{kept}{SCHEDULE}"))?;
+        fs::write(file, format!("{kept}{SCHEDULE}\n[[webhook_destinations]]\nurl = '{webhook_url}'"))?;
         rig.restart().await?;
         Ok(rig)
     }
@@ -80,9 +80,12 @@ impl Rig {
     pub async fn settle(&self) -> Result<f64> {
         self.execute("VACUUM ANALYZE").await?;
         self.execute("CHECKPOINT").await?;
-        let bytes =
-            sqlx::query_scalar("SELECT sum(pg_total_relation_size(relid))::float8 FROM pg_stat_user_tables");
-        Ok(bytes.fetch_one(&mut PgConnection::connect(self.database_url()?).await?).await?)
+        self.number("SELECT sum(pg_total_relation_size(relid))::float8 FROM pg_stat_user_tables").await
+    }
+
+    pub async fn number(&self, sql: &str) -> Result<f64> {
+        let mut connection = PgConnection::connect(self.database_url()?).await?;
+        Ok(sqlx::query_scalar(AssertSqlSafe(sql)).fetch_one(&mut connection).await?)
     }
 }
 

@@ -19,7 +19,7 @@ const RECORDS_AT_FULL_RATE: u64 = 200;
 const RECORDS_AT_HALF_RATE: u64 = 100;
 
 #[derive(Default)]
-struct Delays {
+pub struct Delays {
     searchable: Vec<Duration>,
     receipted: Vec<Duration>,
 }
@@ -39,10 +39,7 @@ pub async fn measure(rig: &Rig, figures: &mut Figures) -> Result<Vec<Host>> {
 
     eprintln!("Trickling at half that rate...");
     let totals = host::prepare(&mut hosts, RECORDS_AT_HALF_RATE, Batching::OneRecord)?;
-    let (links, interval) =
-        (host::connect_all(&mut hosts).await?, Duration::from_secs_f64(HOSTS as f64 * 2.0 / rate));
-    let (hosts, _, delays) =
-        host::run_each(hosts, links, |host, link| keep_pace(host, link, interval)).await?;
+    let (hosts, delays) = at_rate(hosts, rate / 2.0).await?;
     let all = |part: fn(&Delays) -> &Vec<Duration>| delays.iter().flat_map(part).copied().collect::<Vec<_>>();
     figures.set("searchable_p99_ms", percentile_ms(&mut all(|delays| &delays.searchable), 99));
     figures.set("receipt_p99_ms", percentile_ms(&mut all(|delays| &delays.receipted), 99));
@@ -51,6 +48,15 @@ pub async fn measure(rig: &Rig, figures: &mut Figures) -> Result<Vec<Host>> {
         "the server counts other attempts than were sent"
     );
     Ok(hosts)
+}
+
+/// Ships all that is prepared.
+pub async fn at_rate(mut hosts: Vec<Host>, records_per_s: f64) -> Result<(Vec<Host>, Vec<Delays>)> {
+    let interval = Duration::from_secs_f64(hosts.len() as f64 / records_per_s);
+    let links = host::connect_all(&mut hosts).await?;
+    let (hosts, _, delays) =
+        host::run_each(hosts, links, |host, link| keep_pace(host, link, interval)).await?;
+    Ok((hosts, delays))
 }
 
 pub async fn enroll(rig: &Rig, numbers: std::ops::Range<usize>) -> Result<Vec<Host>> {
