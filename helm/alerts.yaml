@@ -56,6 +56,12 @@ groups:
         labels: { severity: warning }
         annotations:
           summary: A collector or webhook of tenant {{ $labels.tenant }} does not take what it is sent.
+      - alert: CountersignAlertsLate
+        expr: max by (tenant) (countersign_alerts_lag_seconds) > 300
+        for: 5m
+        labels: { severity: warning }
+        annotations:
+          summary: New records of tenant {{ $labels.tenant }} are not checked against its rules.
       - alert: CountersignJobRestarted
         expr: sum by (job_name) (increase(countersign_job_restarts_total[15m])) > 0
         labels: { severity: warning }

@@ -39,6 +39,9 @@ ca_file = "vault-ca.crt"
 name = {{ toJson .name }}
 tenant = {{ toJson .tenant }}
 url = {{ toJson .url }}
+{{- with .format }}
+format = {{ toJson . }}
+{{- end }}
 {{- if .headersSecret }}
 headers_file = "otlp-{{ $at }}.headers"
 {{- end }}
