@@ -38,7 +38,7 @@ pub(crate) fn alert_to_ocsf(alert: &Alert, tenant: Id, version: OcsfVersion) -> 
         drop_absent(&mut evidence);
         (more["evidences"], more["resources"]) = (json!([evidence]), parts["resources"].take());
     }
-    detection.to_ocsf(more, tenant, version)
+    detection.into_ocsf(more, tenant, version)
 }
 
 pub(crate) fn finding_to_ocsf(finding: &FindingView, tenant: Id, version: OcsfVersion) -> OcsfEvent {
@@ -50,11 +50,11 @@ pub(crate) fn finding_to_ocsf(finding: &FindingView, tenant: Id, version: OcsfVe
         reason: finding.reason.clone(),
         item: json!(finding),
     };
-    detection.to_ocsf(json!({ "message": finding.detail }), tenant, version)
+    detection.into_ocsf(json!({ "message": finding.detail }), tenant, version)
 }
 
 impl Detection {
-    fn to_ocsf(mut self, mut more: Value, tenant: Id, version: OcsfVersion) -> OcsfEvent {
+    fn into_ocsf(mut self, mut more: Value, tenant: Id, version: OcsfVersion) -> OcsfEvent {
         let (activity, status) = if self.closed_at.is_some() {
             ((3, "Close"), (4, "Resolved"))
         } else {
