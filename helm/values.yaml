@@ -62,6 +62,7 @@ ingest:
 
 witnesses: []
 # - { url: "https://witness.example.com", key: "witness.example.com/w1+ID+KEY" }
+# Add monitoring_url for a witness that serves its cosigned checkpoints at another address.
 
 # Collectors that get a tenant's events. The secret's key holds lines such as `Authorization: Bearer TOKEN`.
 otlp: []

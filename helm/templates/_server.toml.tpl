@@ -51,6 +51,9 @@ headers_file = "otlp-{{ $at }}.headers"
 [[witnesses]]
 url = {{ toJson .url }}
 key = {{ toJson .key }}
+{{- with .monitoring_url }}
+monitoring_url = {{ toJson . }}
+{{- end }}
 {{- end }}
 {{- if and .witness.enabled .witness.key }}
 

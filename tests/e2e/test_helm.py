@@ -105,6 +105,19 @@ def test_it_installs_migrates_and_serves(deployment, tmp_path_factory, new_works
             assert Api(f"http://127.0.0.1:{ports[7380]}", None).get("/healthz") == "ok\n"
 
 
+def test_a_witness_may_have_a_monitoring_url(tmp_path):
+    witnesses = [
+        {"url": "https://a.test", "key": "a", "monitoring_url": "https://b.test"},
+        {"url": "https://c.test", "key": "c"},
+    ]
+    rendered = Kubernetes(tmp_path).helm(
+        "template", "audit", CHART, *EXAMPLE, *settings({"witnesses": witnesses})
+    )
+    configs = [it["data"] for it in yaml.safe_load_all(rendered) if it and it["kind"] == "ConfigMap"]
+    # The server has one, and so has the job that migrates.
+    assert [tomllib.loads(it["server.toml"])["witnesses"] for it in configs] == [witnesses] * 2
+
+
 def test_lint_and_what_needs_other_operators(tmp_path):
     helm = Kubernetes(tmp_path).helm
     assert "0 chart(s) failed" in helm("lint", "--strict", CHART, *EXAMPLE)
