@@ -207,11 +207,34 @@ CREATE TABLE data_requests (
     PRIMARY KEY (tenant, id)
 );
 
+-- The search rows of inventories. One with no client begins an inventory, and has the gateway's version.
+CREATE TABLE inventory (
+    tenant          integer NOT NULL,
+    chain           bigint NOT NULL,
+    sequence        bigint NOT NULL,
+    occurred_ms     bigint NOT NULL,
+    host            uuid NOT NULL,
+    account         text,
+    client          text,
+    version         text,
+    cause           smallint,
+    -- A line for each MCP server: its name, transport and host, and whether it is wrapped.
+    servers         text NOT NULL,
+    servers_dropped bigint NOT NULL,
+    PRIMARY KEY (tenant, chain, sequence)
+);
+CREATE INDEX ON inventory (host, chain, sequence, tenant) WHERE client IS NULL;
+
+ALTER TABLE enrollments ADD account_pattern text;
+-- The accounts that the pattern has mapped, each of which it maps only once.
+ALTER TABLE hosts ADD account_pattern text, ADD accounts_mapped text[] NOT NULL DEFAULT '{}';
+GRANT DELETE ON people TO countersign_service;
+
 DO $$
 DECLARE
     name text;
 BEGIN
-    FOREACH name IN ARRAY ARRAY['action_steps', 'other_targets', 'missed_reports', 'rule_versions', 'published_contracts',
+    FOREACH name IN ARRAY ARRAY['inventory', 'action_steps', 'other_targets', 'missed_reports', 'rule_versions', 'published_contracts',
         'alerts', 'alert_matches', 'alert_cursors', 'acknowledgements', 'data_requests'] LOOP
         EXECUTE format('ALTER TABLE %I ENABLE ROW LEVEL SECURITY', name);
         EXECUTE format($policy$CREATE POLICY one_tenant ON %I

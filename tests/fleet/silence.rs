@@ -84,7 +84,13 @@ async fn a_ci_job_is_never_silent_even_if_it_is_killed() {
     let enrollment = fleet.api.post("/v1/enrollments", json!({ "uses": 2 })).await;
     let homes = ["finished", "killed"].map(|name| Home::at(folder.path().join(name)));
     for home in &homes {
-        link::enroll_ephemeral(home, enrollment["token"].as_str().unwrap(), "runner", "ci").await.unwrap();
+        let newcomer = link::Newcomer {
+            host_name: "runner",
+            local_account: "ci",
+            is_ephemeral: true,
+            ..Default::default()
+        };
+        link::enroll(home, enrollment["token"].as_str().unwrap(), newcomer).await.unwrap();
     }
     let retire = async |home| {
         let retiring = job::retire(home, MINUTE, Clock::manual(fleet.clock.now()));

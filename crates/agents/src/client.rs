@@ -1,6 +1,6 @@
 //! What must be known about an agent client. No field has a default, so a client that lacks one does not compile.
 
-use std::{fmt, path::PathBuf};
+use std::fmt;
 
 use countersign_ipc::hook::CallResult;
 use countersign_record::schema::PermissionMode;
@@ -10,6 +10,7 @@ use crate::{
     clients::ALL,
     environment::Environment,
     hook::{input::Input, json::Json, transcript::Transcript},
+    settings::Settings,
 };
 
 pub struct Client {
@@ -20,8 +21,10 @@ pub struct Client {
     /// Its own tools, by their names.
     pub(crate) tools: &'static [(Tool, &'static [&'static str])],
     pub(crate) mcp: McpNaming,
-    /// Whether an input is this client's although it came through another client's hook.
-    pub(crate) claims_input: fn(&Input) -> bool,
+    /// The clients whose hooks it may run besides its own.
+    pub(crate) runs_hooks_of: &'static [&'static str],
+    /// Whether an input that came through one of those is this client's.
+    pub(crate) claims_input: fn(&Input, &Environment) -> bool,
     /// The folder in which it was asked to work, if it says.
     pub(crate) workspace: fn(&Input, &Environment) -> Option<String>,
     /// What the event at a call's end says of it. None if only the transcript can tell.
@@ -29,20 +32,8 @@ pub struct Client {
     /// How to learn of the calls that end without an event.
     pub(crate) transcript: Option<Transcript>,
     pub(crate) answers: Answers,
-    pub(crate) files: fn(&Environment) -> Files,
-    /// The file in a project that lists MCP servers.
-    pub(crate) project_servers_file: &'static str,
-    /// The key under which its settings list MCP servers.
-    pub(crate) servers_key: &'static str,
-    /// What is added to an event's list of hooks, given the shell line that runs ours.
-    pub(crate) hook_entry: fn(&str) -> Value,
-    /// Whether that line goes in braces, so that input which is appended to it reaches the whole line.
-    pub(crate) groups_hook_line: bool,
-    /// The `version` that its file of hooks must state, if any.
-    pub(crate) hooks_version: Option<u32>,
-    pub(crate) off_switches: &'static [OffSwitch],
-    /// What the user must do after `setup`, if restarting the client is not enough.
-    pub after_setup: Option<&'static str>,
+    /// Absent if `setup` has nothing to edit.
+    pub(crate) settings: Option<&'static Settings>,
 }
 
 /// What an event says has happened.
@@ -82,6 +73,7 @@ pub(crate) enum Tool {
 
 /// How a client names an MCP server's tool.
 pub(crate) struct McpNaming {
+    /// If it is empty, any unknown name that has the separator is a server's.
     pub prefix: &'static str,
     /// What stands between the server's name and the tool's. None if the server's is left out.
     pub separator: Option<&'static str>,
@@ -100,28 +92,6 @@ pub(crate) struct Answers {
     pub never_asked_about: Option<&'static str>,
 }
 
-/// The two may be the same file.
-pub(crate) struct Files {
-    pub servers: PathBuf,
-    pub hooks: PathBuf,
-}
-
-/// One of the two things that `setup` adds.
-#[derive(Clone, Copy)]
-pub(crate) enum Part {
-    Server,
-    Hooks,
-}
-
-/// A setting under which the client ignores what `setup` added.
-pub(crate) struct OffSwitch {
-    /// The setting is in the file that holds this part.
-    pub file: Part,
-    pub path: &'static [&'static str],
-    pub is_off: fn(&Value) -> bool,
-    pub disables: Part,
-}
-
 impl Tool {
     pub(crate) fn is_shell(self) -> bool {
         matches!(self, Tool::Shell { .. } | Tool::OtherShell)
@@ -131,6 +101,28 @@ impl Tool {
 impl Client {
     pub fn all() -> impl Iterator<Item = &'static Client> {
         ALL.iter().copied()
+    }
+
+    /// Those that `setup` can configure.
+    pub fn configurable() -> impl Iterator<Item = &'static Client> {
+        Client::all().filter(|client| client.settings.is_some())
+    }
+
+    pub fn has_managed_settings(&self) -> bool {
+        self.settings.is_some_and(|settings| settings.managed.is_some())
+    }
+
+    /// What the user must do after `setup`, if restarting the client is not enough.
+    pub fn after_setup(&self) -> Option<&'static str> {
+        self.settings?.after_setup
+    }
+
+    /// The client that sent an input to this one's hook.
+    pub(crate) fn sender(&'static self, input: &Input, environment: &Environment) -> &'static Client {
+        let claims = |other: &&Client| {
+            other.runs_hooks_of.contains(&self.name) && (other.claims_input)(input, environment)
+        };
+        Client::all().find(claims).unwrap_or(self)
     }
 
     pub fn names() -> Vec<&'static str> {
@@ -168,13 +160,22 @@ impl Client {
         self.events.iter().find(|(name, _)| name.eq_ignore_ascii_case(event)).map(|(_, moment)| *moment)
     }
 
-    /// One client may run another's hooks, so a name that this one lacks is looked up in the others.
+    /// Where one client runs another's hooks, an event may name a tool as either does.
     pub(crate) fn tool(&'static self, name: &str) -> Tool {
         let find = |client: &Client| {
             let own = client.tools.iter().find(|(_, names)| names.contains(&name)).map(|(tool, _)| *tool);
-            own.or(name.starts_with(client.mcp.prefix).then_some(Tool::Mcp))
+            let is_mcp = match client.mcp.prefix {
+                "" => {
+                    client == self && client.mcp.separator.is_some_and(|separator| name.contains(separator))
+                }
+                prefix => name.starts_with(prefix),
+            };
+            own.or(is_mcp.then_some(Tool::Mcp))
         };
-        std::iter::once(self).chain(Client::all()).find_map(find).unwrap_or(Tool::Other)
+        let others = Client::all().filter(|other| {
+            self.runs_hooks_of.contains(&other.name) || other.runs_hooks_of.contains(&self.name)
+        });
+        std::iter::once(self).chain(others).find_map(find).unwrap_or(Tool::Other)
     }
 }
 

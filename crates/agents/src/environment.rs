@@ -5,13 +5,17 @@ use std::{collections::HashMap, env, ffi::OsString, path::PathBuf};
 use countersign_ipc::home::Home;
 
 /// A folder that cannot be found is the empty path.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Environment {
     pub variables: HashMap<OsString, OsString>,
     pub home: PathBuf,
     pub current_folder: PathBuf,
     /// The user's own state folder.
     pub state: Option<Home>,
+    /// Where the machine-wide settings are. It is `/`, except while an image is built.
+    pub root: PathBuf,
+    /// The flags of a running agent, if this is one's environment.
+    pub flags: Vec<String>,
 }
 
 impl Environment {
@@ -21,6 +25,8 @@ impl Environment {
             home: env::home_dir().unwrap_or_default(),
             current_folder: env::current_dir().unwrap_or_default(),
             state: Home::personal().ok(),
+            root: "/".into(),
+            flags: Vec::new(),
         }
     }
 

@@ -85,6 +85,16 @@ impl BuiltIn {
         severity: Severity::Medium,
         meaning: "The gateway was away for over ten minutes while an agent went on. Its reports came late.",
     };
+    pub const AGENT_UNRECORDED: BuiltIn = BuiltIn {
+        name: "agent-unrecorded",
+        severity: Severity::Medium,
+        meaning: "What this agent does is not recorded, and no rule or block stops it.",
+    };
+    pub const NEW_MCP_SERVER: BuiltIn = BuiltIn {
+        name: "new-mcp-server",
+        severity: Severity::Low,
+        meaning: "An agent was given an MCP server that no inventory of this tenant had.",
+    };
     pub const RETENTION_SHORTENED: BuiltIn = BuiltIn {
         name: "retention-shortened",
         severity: Severity::High,
@@ -110,7 +120,9 @@ impl BuiltIn {
         severity: Severity::Medium,
         meaning: "A person, a group or a token has gained the role admin.",
     };
-    pub const ALL: [BuiltIn; 8] = [
+    pub const ALL: [BuiltIn; 10] = [
+        BuiltIn::AGENT_UNRECORDED,
+        BuiltIn::NEW_MCP_SERVER,
         BuiltIn::RAN_AGAINST_RULE,
         BuiltIn::REPORTS_MISSED,
         BuiltIn::GATEWAY_STOPPED,

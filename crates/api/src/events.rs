@@ -96,6 +96,12 @@ pub struct LifecycleFacts {
     /// How many reports of the client in `subject` the record lacks.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub missed_reports: Option<u32>,
+    /// Why the agent in `subject` is not recorded.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub cause: Option<String>,
+    /// That agent's MCP servers.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub servers: Option<Vec<crate::McpServerView>>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub damage: Option<DamageView>,
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -35,6 +35,9 @@ pub struct Host {
     /// It has not acknowledged the last change to the published contracts.
     #[serde(default)]
     pub lacks_contracts: bool,
+    /// Absent if its gateway has sent none, as those of release 0.1.0 do not.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub inventory: Option<crate::HostInventory>,
 }
 
 impl Host {
@@ -57,6 +60,9 @@ pub struct Enrollment {
     /// Its hosts get these labels, and `label` too.
     #[serde(default)]
     pub host_labels: Vec<String>,
+    /// By this, its hosts' local accounts are mapped to people.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub account_pattern: Option<String>,
     pub uses: i32,
     pub uses_left: i32,
     pub issued_by: String,

@@ -23,6 +23,9 @@ pub struct Person {
     pub subject: Option<String>,
     /// How many they own that are not revoked.
     pub hosts: i64,
+    /// The hosts that are not revoked, and on which a local account is theirs now.
+    #[serde(default)]
+    pub account_hosts: Vec<countersign_record::Id>,
     /// The services whose tokens they issued, and which end if they are disabled. In the answer to that, those that ended.
     pub service_tokens: Vec<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -61,4 +64,13 @@ pub struct DataRequest {
     pub expires_at: Time,
     /// Whether the caller can, now.
     pub may_fetch: bool,
+}
+
+/// A sign-in in a browser on the terminal's own machine.
+#[derive(Serialize, Deserialize, ToSchema)]
+pub struct BrowserFlow {
+    /// For `POST /v1/sign-ins/browser/finish`. Keep it secret.
+    pub id: String,
+    /// Where to send the browser.
+    pub url: String,
 }

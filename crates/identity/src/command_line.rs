@@ -78,8 +78,8 @@ enum Source<'a> {
 
 /// Whether a process does no more than start another, as `sh -c` and `npx` do.
 pub(crate) fn is_launcher(executable: &str, arguments: &[OsString]) -> bool {
-    if SHELLS.contains(&executable) {
-        return source(executable, arguments) == Source::Letter('c');
+    if runs_a_line(executable, arguments) {
+        return true;
     }
     if matches!(executable, "node" | "nodejs") {
         // npm overwrites its command line with a title such as `npm exec countersign`.
@@ -88,6 +88,10 @@ pub(crate) fn is_launcher(executable: &str, arguments: &[OsString]) -> bool {
         return [title, script].into_iter().flatten().any(|name| NODE_LAUNCHERS.contains(&name));
     }
     LAUNCHERS.contains(&executable)
+}
+
+pub(crate) fn runs_a_line(executable: &str, arguments: &[OsString]) -> bool {
+    SHELLS.contains(&executable) && source(executable, arguments) == Source::Letter('c')
 }
 
 /// The file that an interpreter was told to run.
@@ -130,11 +134,12 @@ fn source<'a>(executable: &str, arguments: &'a [OsString]) -> Source<'a> {
 
 /// macOS lays out a count, the executable's path, padding, the arguments, and then the environment.
 #[cfg(any(test, target_os = "macos"))]
-pub(crate) fn from_argument_area(area: &[u8]) -> Option<Vec<OsString>> {
+pub(crate) fn from_argument_area(area: &[u8]) -> Option<[Vec<OsString>; 2]> {
     let (count, strings) = area.split_first_chunk()?;
-    let words = strings.split(|byte| *byte == 0).skip(1).skip_while(|word| word.is_empty());
-    let arguments = words.take(u32::from_ne_bytes(*count) as usize);
-    Some(arguments.map(|word| std::os::unix::ffi::OsStringExt::from_vec(word.to_vec())).collect())
+    let text = |word: &[u8]| std::os::unix::ffi::OsStringExt::from_vec(word.to_vec());
+    let mut words = strings.split(|byte| *byte == 0).skip(1).skip_while(|word| word.is_empty());
+    let arguments = words.by_ref().take(u32::from_ne_bytes(*count) as usize).map(text).collect();
+    Some([arguments, words.take_while(|word| !word.is_empty()).map(text).collect()])
 }
 
 #[cfg(test)]
@@ -169,9 +174,9 @@ mod tests {
     }
 
     #[test]
-    fn an_argument_area_gives_its_arguments_without_the_environment() {
+    fn an_argument_area_gives_its_arguments_apart_from_the_environment() {
         let area = [&3_u32.to_ne_bytes(), &b"/bin/node\0\0\0node\0\0cli.js\0TOKEN=secret\0"[..]].concat();
-        assert_eq!(from_argument_area(&area).unwrap(), ["node", "", "cli.js"]);
+        assert_eq!(from_argument_area(&area).unwrap(), [vec!["node", "", "cli.js"], vec!["TOKEN=secret"]]);
         assert_eq!(from_argument_area(&area[..3]), None);
     }
 

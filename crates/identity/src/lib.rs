@@ -8,6 +8,7 @@ mod inspector;
 #[cfg_attr(target_os = "linux", path = "linux/mod.rs")]
 #[cfg_attr(target_os = "macos", path = "macos/mod.rs")]
 mod os;
+mod running;
 #[cfg(test)]
 mod tests;
 
@@ -18,9 +19,10 @@ use std::{
     time::Duration,
 };
 
-pub use account::account_name;
+pub use account::{account_home, account_name};
 pub use claim::Claim;
 pub use inspector::{Code, Inspector, Process};
+pub use running::{Running, owner};
 use rustix::time::{ClockId, clock_gettime};
 
 /// How many launchers may stand between an agent and its shim.

@@ -11,7 +11,11 @@ use countersign_record::Id;
 use serde::{Deserialize, Serialize};
 
 /// Where the users of a system gateway find its socket.
-pub const SYSTEM_SOCKET_FOLDER: &str = "/run/countersign";
+pub const SYSTEM_SOCKET_FOLDER: &str = if cfg!(target_os = "macos") {
+    "/Library/Application Support/Countersign/run"
+} else {
+    "/run/countersign"
+};
 const SYSTEM_MARK: &str = "system";
 
 /// A state folder or, to the users of a system gateway, the folder of its socket.

@@ -26,6 +26,8 @@ pub enum Request {
     Host,
     Status,
     Examine,
+    /// Has the gateway take its inventory soon, because an agent's settings have changed.
+    SettingsChanged,
     Join {
         passphrase: Passphrase,
     },

@@ -1,10 +1,29 @@
-//! Notices on the desktop, through the program that each system has for them.
+//! Notices and the browser on the desktop, through the program that each system has for them.
 
 use std::{process::Stdio, time::Duration};
 
 use tokio::process::Command;
 
 const NOTIFIER_TIMEOUT: Duration = Duration::from_secs(5);
+
+/// The program that opens an address in front of this user, if they sit at this machine.
+pub fn browser() -> Option<std::ffi::OsString> {
+    let variable = |name| std::env::var_os(name).filter(|value| !value.is_empty());
+    let has_display = variable("DISPLAY").or(variable("WAYLAND_DISPLAY")).is_some();
+    let usual = if cfg!(target_os = "macos") { Some("open") } else { has_display.then_some("xdg-open") };
+    variable("BROWSER").or(usual.filter(|_| variable("SSH_CONNECTION").is_none()).map(Into::into))
+}
+
+/// It does not wait, since a browser may run for as long as its window is open.
+pub fn open(browser: &std::ffi::OsStr, url: &str) -> std::io::Result<()> {
+    Command::new(browser)
+        .arg(url)
+        .stdin(Stdio::null())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+        .map(drop)
+}
 
 /// Shows a notice that an approval is needed. `text` may be read as markup. A failure is only logged.
 pub async fn notify(text: &str) {

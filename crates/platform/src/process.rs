@@ -4,10 +4,7 @@ use std::{
     env, fs, io,
     os::{
         fd::{AsRawFd, BorrowedFd, OwnedFd},
-        unix::{
-            fs::MetadataExt,
-            process::{CommandExt, ExitStatusExt},
-        },
+        unix::process::{CommandExt, ExitStatusExt},
     },
     path::PathBuf,
     process::ExitStatus,
@@ -40,18 +37,16 @@ pub fn own_path() -> io::Result<PathBuf> {
     Ok(link.unwrap_or(file))
 }
 
-/// Whether this process may identify the processes of other accounts. Only Linux allows that.
+/// Whether this process may identify the processes of other accounts. On macOS only root may.
 pub fn can_inspect_other_accounts() -> bool {
+    if cfg!(target_os = "macos") {
+        return is_root();
+    }
     let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
     let effective = status.lines().find_map(|line| line.strip_prefix("CapEff:"));
     let held = effective.and_then(|bits| u64::from_str_radix(bits.trim(), 16).ok()).unwrap_or(0);
     let needed = CAP_SYS_PTRACE | CAP_DAC_READ_SEARCH;
     held & needed == needed
-}
-
-/// The uid under which a process runs. Only Linux tells it.
-pub fn owner(pid: u32) -> Option<u32> {
-    fs::metadata(format!("/proc/{pid}")).ok().map(|entry| entry.uid())
 }
 
 /// A child's status, as a shell would report it.

@@ -4,7 +4,7 @@ use crate::{
     Word,
     schema::{
         Action, Actor, Assurance, Authority, Authorization, Category, Cause, Change, Damage, Decision, Event,
-        Lifecycle, Mode, Outcome, PermissionMode, event::Kind,
+        Lifecycle, Mode, Outcome, PermissionMode, Unrecorded, event::Kind,
     },
 };
 
@@ -210,6 +210,30 @@ pub fn missed_reports(count: u32, who: &str) -> String {
     format!("The record lacks {count} of the reports from {who}.")
 }
 
+/// `who` names the client where it otherwise has the program.
+pub fn found_agent(cause: Option<Unrecorded>, who: &str) -> String {
+    match cause {
+        Some(cause) => format!("The agent {who} is not recorded: {}.", unrecorded(cause)),
+        None => format!("The agent {who} is set up to be recorded."),
+    }
+}
+
+/// Why an agent is not recorded, as a clause.
+pub fn unrecorded(cause: Unrecorded) -> &'static str {
+    match cause {
+        Unrecorded::NotSetUp | Unrecorded::Unspecified => "its settings lack Countersign's hooks",
+        Unrecorded::SwitchedOff => "a setting switches the hooks off",
+        Unrecorded::SwitchedOffInProject => "a setting of the project that it runs in switches the hooks off",
+        Unrecorded::ManagedHooksOnly => {
+            "only machine-wide hooks may run, and Countersign's are not among them"
+        }
+        Unrecorded::Untrusted => "its user has not trusted the hooks",
+        Unrecorded::UnreadableSettings => "its settings cannot be read",
+        Unrecorded::StartedWithoutHooks => "it was started with a flag or a variable that leaves hooks out",
+        Unrecorded::NeverReported => "one of its processes has run a command, and has reported nothing",
+    }
+}
+
 /// What became of a journal's records, as a clause.
 pub fn damage(damage: &Damage) -> String {
     let records = match (damage.first_sequence, damage.last_sequence) {
@@ -238,6 +262,12 @@ fn lifecycle(event: &Lifecycle, host: &str) -> String {
             "The vault of {} on {host} was replaced by an older or another file, which ended its standing approvals.",
             event.local_account()
         ),
+        Change::InventoryBegun => format!("The gateway on {host} began an inventory of its agents."),
+        Change::AgentFound => {
+            let cause = event.agent.as_ref().and_then(|agent| agent.cause.map(|_| agent.cause()));
+            found_agent(cause, &who(subject, event.local_account(), host))
+        }
+        Change::VaultCreated => format!("A vault was made for {} on {host}.", event.local_account()),
         Change::VaultLocked => format!("The vault of {} on {host} was locked.", event.local_account()),
         Change::VaultUnlocked => format!("The vault of {} on {host} was unlocked.", event.local_account()),
         Change::VaultUnlockedByKeyring => {

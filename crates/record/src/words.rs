@@ -2,7 +2,7 @@ use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
 use crate::schema::{
     Assurance, Category, Cause, Change, Channel, Consequence, Decision, Effect, Mode, PermissionMode,
-    Severity, Signal, Transport,
+    Severity, Signal, Transport, Unrecorded,
 };
 
 /// An enumeration of the schema, under the lower-case words that people and the API use.
@@ -83,7 +83,13 @@ words! {
         NotASuccess "not_a_success",
         Rule "rule", NotAsPublished "not_as_published"
     }
+    Unrecorded {
+        NotSetUp "not_set_up", SwitchedOff "switched_off", SwitchedOffInProject "switched_off_in_project",
+        ManagedHooksOnly "managed_hooks_only", Untrusted "untrusted", UnreadableSettings "unreadable_settings",
+        StartedWithoutHooks "started_without_hooks", NeverReported "never_reported"
+    }
     Change {
+        VaultCreated "vault_created", InventoryBegun "inventory_begun", AgentFound "agent_found",
         Started "started", Stopped "stopped", VaultLocked "vault_locked",
         ReportsMissed "reports_missed", JournalDamaged "journal_damaged", VaultReplaced "vault_replaced",
         VaultUnlocked "vault_unlocked", CredentialSet "credential_set",

@@ -34,7 +34,7 @@ pub async fn examine(home: &Home) -> Report {
         (Err(error), _) if !home.is_system() => vec![Check::new("enrolment", State::Fault, error)],
         (_, Err(error)) => without_gateway(home, &error).await,
     };
-    checks.extend(Client::all().map(client));
+    checks.extend(Client::configurable().map(client));
     Report {
         ok: checks.iter().all(|check| check.state != State::Fault),
         running,
@@ -86,7 +86,7 @@ async fn through_gateway(home: &Home) -> Result<Vec<Check>, Error> {
 fn vault(home: &Home, gateway: &GatewayStatus) -> Check {
     const WAITING: &str = "locked, so contracts and stored secrets wait; run `countersign unlock`";
     let (state, message) = match (gateway.has_vault, gateway.locked) {
-        (false, _) => (State::Fault, "this account has none; run `countersign join`".into()),
+        (false, _) => (State::Skipped, "none yet; it is made with the first credential".into()),
         (true, true) if keyring::is_enabled(home) => {
             (State::Warning, format!("{WAITING}, with --keyring once the keyring is open"))
         }
@@ -129,8 +129,13 @@ fn blocks(gateway: &GatewayStatus) -> Option<Check> {
 
 fn client(client: &'static Client) -> Check {
     let name = client.name;
-    match setup::check(client) {
+    match setup::check(client, setup::Scope { is_managed: false, root: "/".as_ref() }) {
         Health::Sound => Check::new(name, State::Ok, "set up"),
+        Health::NotSetUp if countersign_agents::inventory::is_installed(client) => Check::new(
+            name,
+            State::Warning,
+            format!("installed, and not recorded; run `countersign setup {name}`"),
+        ),
         Health::NotSetUp => Check::new(
             name,
             State::Skipped,

@@ -10,7 +10,7 @@
 //! 5. account
 //! 6. session, control
 //! 7. call, keyring
-//! 8. mcp, wrap, hooks, service
+//! 8. mcp, wrap, hooks, inventory, service
 //! 9. daemon, doctor
 
 mod account;
@@ -23,6 +23,7 @@ pub mod control;
 mod daemon;
 pub mod doctor;
 mod hooks;
+mod inventory;
 pub mod journal;
 pub mod keyring;
 pub mod link;

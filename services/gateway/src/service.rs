@@ -14,7 +14,8 @@ use countersign_platform::{
 use crate::keyring;
 
 /// A service does not start from the user's shell, so the gateway's settings are copied from there.
-const SETTINGS: [&str; 9] = [
+const SETTINGS: [&str; 10] = [
+    "COUNTERSIGN_INVENTORY_EVERY",
     "COUNTERSIGN_APPROVAL_WAIT",
     "COUNTERSIGN_LOG",
     "COUNTERSIGN_NOTIFY",
@@ -56,7 +57,8 @@ pub async fn install(home: &Home, manager: Manager) -> Result<String, Error> {
             service.log
         )));
     }
-    let vault = match client::status(home).await?.locked && !keyring::is_enabled(home) {
+    let gateway = client::status(home).await?;
+    let vault = match gateway.has_vault && gateway.locked && !keyring::is_enabled(home) {
         true => " Contracts and stored secrets wait for `countersign unlock`.",
         false => "",
     };

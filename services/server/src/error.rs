@@ -10,6 +10,8 @@ pub enum Error {
     #[error("{0}")]
     Unauthenticated(&'static str),
     #[error("{0}")]
+    SignInRefused(String),
+    #[error("{0}")]
     Forbidden(String),
     #[error("there is no such {0}")]
     NotFound(&'static str),
@@ -59,7 +61,7 @@ impl Error {
     pub(crate) fn for_caller(&self) -> (StatusCode, String) {
         let status = match self {
             Error::Invalid(_) => StatusCode::BAD_REQUEST,
-            Error::Unauthenticated(_) => StatusCode::UNAUTHORIZED,
+            Error::Unauthenticated(_) | Error::SignInRefused(_) => StatusCode::UNAUTHORIZED,
             Error::Forbidden(_) => StatusCode::FORBIDDEN,
             Error::NotFound(_) => StatusCode::NOT_FOUND,
             Error::Conflict(_) | Error::Halted | Error::Damaged(_) | Error::DamagedMirror(_) => {

@@ -126,3 +126,7 @@ pub(crate) async fn map(
         )
         .await
 }
+
+pub(crate) async fn forget_person(transaction: &mut Transaction, person: &str) -> Result<()> {
+    transaction.change("DELETE FROM @accounts WHERE tenant = $1 AND person = $2", &[&person]).await
+}

@@ -173,6 +173,13 @@ async fn apply_act(
         }
         Kind::AccountMapped(mapped) => {
             hosts::note_changed(transaction, id(&mapped.host)?, record.sequence).await?;
+            // The server maps an account only by its host's pattern, and no person can have the server's name.
+            if by == "server" {
+                hosts::note_mapped_by_pattern(transaction, id(&mapped.host)?, &mapped.local_account).await?;
+            }
+            if let Some(person) = mapped.person.as_ref().filter(|_| by == "server") {
+                people::add_if_new(transaction, person).await?;
+            }
             let since = Time::from_ms(mapped.since_at_ms);
             accounts::map(
                 transaction,
@@ -214,6 +221,9 @@ async fn apply_act(
             enrollments::withdraw(transaction, id(&withdrawn.id)?, at).await?
         }
         Kind::HostNamed(named) => {
+            if let Some(owner) = &named.owner {
+                people::add_if_new(transaction, owner).await?;
+            }
             hosts::name(transaction, named).await?;
             hosts::note_changed(transaction, id(&named.host)?, record.sequence).await?;
             accounts::map(
@@ -224,6 +234,12 @@ async fn apply_act(
                 Time::default(),
             )
             .await?;
+        }
+        Kind::PersonRemoved(removed) => {
+            hosts::forget_person(transaction, &removed.person, record.sequence).await?;
+            accounts::forget_person(transaction, &removed.person).await?;
+            enrollments::withdraw_those_of(transaction, &removed.person, at).await?;
+            people::remove(transaction, &removed.person).await?;
         }
         Kind::HostRetired(retired) => hosts::retire(transaction, retired).await?,
         Kind::BlockPlaced(placed) => {

@@ -5,7 +5,7 @@ use countersign_record::{Id, Time, schema::EnrollmentIssued};
 
 use crate::{Result, Transaction, id, values::from_row};
 
-from_row!(Enrollment { id, label, host_labels, owner, uses, uses_left, issued_by, expires_at = "expires_ms", withdrawn_at = "withdrawn_ms";
+from_row!(Enrollment { id, label, host_labels, owner, account_pattern, uses, uses_left, issued_by, expires_at = "expires_ms", withdrawn_at = "withdrawn_ms";
     |_row| token: None
 });
 
@@ -33,13 +33,23 @@ pub async fn hosts_and_tokens_of(transaction: &mut Transaction, person: &str, no
 }
 
 pub(crate) async fn add(transaction: &mut Transaction, issued: &EnrollmentIssued, by: &str) -> Result<()> {
-    let sql = "INSERT INTO @enrollments (tenant, id, secret_digest, owner, uses, uses_left, expires_ms, label, issued_by, host_labels)
-               VALUES ($1, $2, $3, $4, $5, $5, $6, $7, $8, $9)";
+    let sql = "INSERT INTO @enrollments (tenant, id, secret_digest, owner, uses, uses_left, expires_ms, label, issued_by, host_labels, account_pattern)
+        VALUES ($1, $2, $3, $4, $5, $5, $6, $7, $8, $9, $10)";
     let EnrollmentIssued { secret_digest, owner, uses, expires_at_ms, label, .. } = issued;
     transaction
         .change(
             sql,
-            &[&id(&issued.id)?, secret_digest, owner, uses, expires_at_ms, label, &by, &issued.host_labels],
+            &[
+                &id(&issued.id)?,
+                secret_digest,
+                owner,
+                uses,
+                expires_at_ms,
+                label,
+                &by,
+                &issued.host_labels,
+                &issued.account_pattern,
+            ],
         )
         .await
 }

@@ -9,7 +9,7 @@ use countersign_record::{
 use crate::{Result, Transaction, findings::WITH_ACKNOWLEDGEMENTS, id, values::from_row};
 
 from_row!(Host { id, name, owner, labels, rules_version = "rules_held", lacks_contracts, state, ephemeral, enrollment, enrolled_at = "enrolled_ms", last_contact_at = "contact_ms",
-    last_sequence, chains, open_findings, acknowledged_findings, revoked_at = "revoked_ms" });
+    last_sequence, chains, open_findings, acknowledged_findings, revoked_at = "revoked_ms"; |_row| inventory: None });
 
 /// Which hosts a list takes, if there are too many.
 #[derive(Clone, Copy)]
@@ -144,8 +144,50 @@ pub(crate) async fn add(
 }
 
 pub(crate) async fn name(transaction: &mut Transaction, named: &HostNamed) -> Result<()> {
-    let sql = "UPDATE @hosts SET name = $3, owner = $4, ephemeral = $5 WHERE tenant = $1 AND id = $2";
-    transaction.change(sql, &[&id(&named.host)?, &named.name, &named.owner, &named.ephemeral]).await
+    let sql = "UPDATE @hosts SET name = $3, owner = $4, ephemeral = $5, account_pattern = $6 WHERE tenant = $1 AND id = $2";
+    transaction
+        .change(
+            sql,
+            &[&id(&named.host)?, &named.name, &named.owner, &named.ephemeral, &named.account_pattern],
+        )
+        .await
+}
+
+/// Each account that has shown up on a host with a pattern and has never been mapped: the host, its name and the pattern.
+pub async fn unmapped_accounts(
+    transaction: &mut Transaction,
+    most: i64,
+) -> Result<Vec<(Id, String, String)>> {
+    // The systems' own accounts are nobody's.
+    let sql = r"SELECT h.id, a.account, h.account_pattern FROM hosts h, LATERAL (
+            SELECT account FROM actors WHERE tenant = $1 AND host = h.id
+            UNION SELECT account FROM inventory, (
+                SELECT chain AS newest, sequence AS first FROM inventory WHERE tenant = $1 AND host = h.id AND client IS NULL
+                ORDER BY chain DESC, sequence DESC LIMIT 1
+            ) b WHERE tenant = $1 AND chain = b.newest AND sequence > b.first
+        ) a
+        WHERE h.tenant = $1 AND h.account_pattern IS NOT NULL AND h.revoked_ms IS NULL AND a.account <> ALL(h.accounts_mapped)
+            AND cardinality(h.accounts_mapped) < 256 AND a.account !~ '^(root$|_|\d*$)'
+            AND NOT EXISTS (SELECT FROM accounts WHERE tenant = $1 AND host = h.id AND account = a.account)
+        LIMIT $2";
+    transaction.all(sql, &[&most]).await
+}
+
+pub(crate) async fn note_mapped_by_pattern(
+    transaction: &mut Transaction,
+    host: Id,
+    account: &str,
+) -> Result<()> {
+    let sql =
+        "UPDATE @hosts SET accounts_mapped = array_append(accounts_mapped, $3) WHERE tenant = $1 AND id = $2";
+    transaction.change(sql, &[&host, &account]).await
+}
+
+/// `sequence` is the service record that removes the person.
+pub(crate) async fn forget_person(transaction: &mut Transaction, person: &str, sequence: u64) -> Result<()> {
+    let sql = "UPDATE @hosts h SET owner = nullif(owner, $2), account_pattern = nullif(account_pattern, $2), changed_sequence = $3
+        WHERE tenant = $1 AND (owner = $2 OR EXISTS (SELECT FROM @accounts WHERE tenant = $1 AND host = h.id AND person = $2))";
+    transaction.change(sql, &[&person, &sequence]).await
 }
 
 pub(crate) async fn revoke(transaction: &mut Transaction, host: Id, at: Time) -> Result<()> {

@@ -13,7 +13,7 @@ use crate::{Result, Transaction, values::from_row};
 pub(crate) const EFFECTIVE_ROLES: &str = "p.roles || ARRAY(SELECT unnest(g.roles) FROM group_roles g WHERE g.tenant = $1 AND g.name = ANY(p.groups))";
 
 from_row!(Person {
-    id = "name", roles = "effective_roles", granted_roles = "roles", break_glass_roles, groups, subject, hosts, service_tokens,
+    id = "name", roles = "effective_roles", granted_roles = "roles", break_glass_roles, groups, subject, hosts, account_hosts, service_tokens,
     signed_in_at = "signed_in_ms", disabled_at = "disabled_ms"
 });
 from_row!(Group { id = "name", roles });
@@ -42,22 +42,26 @@ async fn select(
 ) -> Result<Vec<Person>> {
     transaction.all(&format!("SELECT p.*, {EFFECTIVE_ROLES} AS effective_roles,
                 (SELECT count(*) FROM hosts WHERE tenant = $1 AND owner = p.name AND revoked_ms IS NULL) AS hosts,
+            ARRAY(SELECT DISTINCT h.id FROM accounts a JOIN hosts h ON h.tenant = $1 AND h.id = a.host
+                  WHERE a.tenant = $1 AND a.person = p.name AND a.until_ms > $6 AND h.revoked_ms IS NULL AND h.ending IS NULL
+                  ORDER BY 1) AS account_hosts,
                 ARRAY(SELECT person FROM tokens WHERE tenant = $1 AND issued_by = p.name AND kind = 'service'
                         AND revoked_ms IS NULL AND expires_ms > $4 ORDER BY person) AS service_tokens,
             ARRAY(SELECT unnest(roles) FROM tokens WHERE tenant = $1 AND person = p.name AND kind = 'break_glass'
                 AND revoked_ms IS NULL AND expires_ms > $4) AS break_glass_roles
         FROM people p WHERE p.tenant = $1 AND p.name {comparison} $2 AND strpos(lower(p.name), lower($5)) > 0
-        ORDER BY p.name LIMIT $3"), &[&name, &most, &now, &part]).await
+        ORDER BY p.name LIMIT $3"), &[&name, &most, &now, &part, &Time::MAX]).await
 }
 
 pub struct Namesake {
     pub name: String,
     pub issuer: Option<String>,
     pub roles: Vec<Role>,
+    pub signed_in_at: Option<Time>,
     pub disabled_at: Option<Time>,
 }
 
-from_row!(Namesake { name, issuer, roles, disabled_at = "disabled_ms" });
+from_row!(Namesake { name, issuer, roles, signed_in_at = "signed_in_ms", disabled_at = "disabled_ms" });
 
 /// The one person with this name in any letter case.
 pub async fn namesake(transaction: &mut Transaction, name: &str) -> Result<Option<Namesake>> {
@@ -135,6 +139,17 @@ pub(crate) async fn add_if_new(transaction: &mut Transaction, name: &str) -> Res
     transaction
         .change("INSERT INTO @people (tenant, name) VALUES ($1, $2) ON CONFLICT DO NOTHING", &[&name])
         .await
+}
+
+/// Whether they have ever had a token, and so may have acted on the server.
+pub async fn has_had_access(transaction: &mut Transaction, name: &str) -> Result<bool> {
+    let sql = "SELECT FROM people WHERE tenant = $1 AND name = $2 AND signed_in_ms IS NOT NULL
+        UNION ALL SELECT FROM tokens WHERE tenant = $1 AND person = $2 LIMIT 1";
+    transaction.exists(sql, &[&name]).await
+}
+
+pub(crate) async fn remove(transaction: &mut Transaction, name: &str) -> Result<()> {
+    transaction.change("DELETE FROM @people WHERE tenant = $1 AND name = $2", &[&name]).await
 }
 
 pub(crate) async fn grant(transaction: &mut Transaction, name: &str, roles: &[String]) -> Result<()> {

@@ -38,7 +38,13 @@ pub struct Host {
 impl Host {
     pub(super) async fn enroll(token: &str, name: &str, now: Time, upstream: Upstream) -> Host {
         let folder = TempDir::new().unwrap();
-        link::enroll(&Home::at(folder.path()), token, name, events::ACCOUNT).await.unwrap();
+        link::enroll(
+            &Home::at(folder.path()),
+            token,
+            link::Newcomer { host_name: name, local_account: events::ACCOUNT, ..Default::default() },
+        )
+        .await
+        .unwrap();
         Host::started_in(folder, now, upstream).await
     }
 

@@ -10,7 +10,7 @@ const NOT_DECLARED: [(&str, &str); 9] = [
     ("leaves batches expired_leaf_hashes", "they are the log, which the verifier checks"),
     ("cosignatures age_proofs", "witnesses have signed them"),
     (
-        "actors action_kinds action_steps attempts other_targets sessions decisions missed_reports",
+        "actors action_kinds action_steps attempts other_targets sessions decisions missed_reports inventory",
         "they are derived from the hosts' records",
     ),
     ("alerts alert_matches alert_cursors", "they only point to records, and are no evidence themselves"),

@@ -5,16 +5,19 @@
 use countersign_ipc::hook::{CallResult, Ending};
 
 use countersign_record::schema::PermissionMode;
+use serde_json::Value;
 
 use crate::{
     Client,
-    client::{Answers, Files, McpNaming, Moment, OffSwitch, Part, Tool},
+    client::{Answers, McpNaming, Moment, Tool},
     hook::{
         input::{CallName, Input},
         json::Json,
         result,
         transcript::{Tell, Told, Transcript},
     },
+    settings::{Files, Hooks, Managed, Settings, Signs},
+    setup::{Layers, Obstacle},
 };
 
 /// How long a command may run, unless its call says otherwise.
@@ -50,7 +53,8 @@ pub(crate) static CLIENT: Client = Client {
         separator: Some("__"),
         server: |input| input.get("mcp_server").get("name"),
     },
-    claims_input: |_| false,
+    runs_hooks_of: &[],
+    claims_input: |_, _| false,
     workspace: |_, environment| environment.variable("CLAUDE_PROJECT_DIR"),
     result: |input, tool| {
         Some(if input.is_event("PostToolUse") { returned(input, tool) } else { failed(input, tool) })
@@ -66,6 +70,10 @@ pub(crate) static CLIENT: Client = Client {
         tell: super::system_message,
         never_asked_about: None,
     },
+    settings: Some(&SETTINGS),
+};
+
+static SETTINGS: Settings = Settings {
     files: |environment| match environment.path("CLAUDE_CONFIG_DIR") {
         Some(folder) => Files { servers: folder.join(".claude.json"), hooks: folder.join("settings.json") },
         None => Files {
@@ -73,20 +81,47 @@ pub(crate) static CLIENT: Client = Client {
             hooks: environment.home.join(".claude/settings.json"),
         },
     },
+    more_user_files: |_| Vec::new(),
+    project_files: &[".claude/settings.local.json", ".claude/settings.json"],
     project_servers_file: ".mcp.json",
     servers_key: "mcpServers",
-    hook_entry: super::hook_group,
+    has_one_command_list: false,
     // Cursor runs these hooks too.
-    groups_hook_line: true,
-    hooks_version: None,
-    off_switches: &[OffSwitch {
-        file: Part::Hooks,
-        path: &["disableAllHooks"],
-        is_off: |value| *value == true,
-        disables: Part::Hooks,
-    }],
+    hooks: Hooks::Entries { entry: super::hook_group, groups_line: true, version: None },
+    managed: Some(Managed {
+        linux: "etc/claude-code",
+        macos: "Library/Application Support/ClaudeCode",
+        hooks_file: "managed-settings.d/countersign.json",
+        other_files: &["managed-settings.d/*.json", "managed-settings.json"],
+        switches: &[],
+    }),
+    obstacle,
+    server_switch: |_| None,
+    pinned_servers: |layers| {
+        let is_pinned = |entry: &Value| entry.get("serverCommand").or(entry.get("serverUrl")).is_some();
+        let pins = |list: &Value| list.as_array().is_some_and(|entries| entries.iter().any(is_pinned));
+        layers.any(&["allowedMcpServers"], pins).or_else(|| layers.any(&["deniedMcpServers"], pins))
+    },
+    signs: Signs {
+        commands: &["claude"],
+        in_path: &["/@anthropic-ai/claude-code", "/claude/versions/"],
+        in_home: &[".claude/projects"],
+    },
     after_setup: None,
 };
+
+/// Only an administrator can switch managed hooks off.
+fn obstacle(layers: &Layers) -> Option<Obstacle> {
+    let off = layers.effective(&["disableAllHooks"], true);
+    if layers.has_managed_hooks {
+        return off.filter(|setting| setting.is_managed).map(Obstacle::switched_off);
+    }
+    let managed_only =
+        layers.effective(&["allowManagedHooksOnly"], true).filter(|setting| setting.is_managed);
+    (off.map(Obstacle::switched_off))
+        .or(managed_only.map(Obstacle::managed_only))
+        .or_else(|| layers.started_with("--bare", "CLAUDE_CODE_SIMPLE"))
+}
 
 /// It gives no exit status here, and counts some that are not zero as success, such as that of `grep`.
 fn returned(input: &Input, tool: Tool) -> CallResult {

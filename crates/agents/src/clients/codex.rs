@@ -4,17 +4,20 @@
 //! tool that fails. Its transcript tells all of these.
 
 use countersign_ipc::hook::{CallResult, Ending};
+use countersign_record::schema::Unrecorded;
+use serde_json::{Value, json};
 
 use crate::{
     Client,
-    client::{Answers, Files, McpNaming, Moment, OffSwitch, Part, Tool},
+    client::{Answers, McpNaming, Moment, Tool},
     hook::{
         input::{CallName, Input},
         json::Json,
         result,
         transcript::{Tell, Told, Transcript},
     },
-    setup::SERVER,
+    settings::{Files, Hooks, Managed, Settings, Signs},
+    setup::{Layers, Obstacle, SERVER},
 };
 
 /// How its answer to the model begins when a call was not allowed to run. A tool's own output comes after a header.
@@ -57,7 +60,8 @@ pub(crate) static CLIENT: Client = Client {
         (Tool::Delegate, &["spawn_agent"]),
     ],
     mcp: McpNaming { prefix: "mcp__", separator: Some("__"), server: |_| Json::ABSENT },
-    claims_input: |_| false,
+    runs_hooks_of: &[],
+    claims_input: |_, _| false,
     workspace: |input, _| input.get("workspace_cwd").name(),
     result: told_result,
     transcript: Some(Transcript {
@@ -75,32 +79,70 @@ pub(crate) static CLIENT: Client = Client {
             "the hosted tools of Codex, such as its web search, and what it types into a command that is already running",
         ),
     },
+    settings: Some(&SETTINGS),
+};
+
+static SETTINGS: Settings = Settings {
     files: |environment| {
         let folder = environment.path("CODEX_HOME").unwrap_or_else(|| environment.home.join(".codex"));
         Files { servers: folder.join("config.toml"), hooks: folder.join("hooks.json") }
     },
+    more_user_files: |files| vec![files.servers.clone()],
+    project_files: &[".codex/config.toml"],
     project_servers_file: ".codex/config.toml",
     servers_key: "mcp_servers",
-    hook_entry: super::hook_group,
+    has_one_command_list: false,
     // Codex uses the login shell, which may be fish, where braces mean something else.
-    groups_hook_line: false,
-    hooks_version: None,
-    off_switches: &[
-        OffSwitch {
-            file: Part::Server,
-            path: &["features", "hooks"],
-            is_off: |value| *value == false,
-            disables: Part::Hooks,
-        },
-        OffSwitch {
-            file: Part::Server,
-            path: &["mcp_servers", SERVER, "enabled"],
-            is_off: |value| *value == false,
-            disables: Part::Server,
-        },
-    ],
+    hooks: Hooks::Entries { entry: super::hook_group, groups_line: false, version: None },
+    managed: Some(Managed {
+        linux: "etc/codex",
+        macos: "etc/codex",
+        hooks_file: "requirements.toml",
+        other_files: &["managed_config.toml"],
+        switches: &[(&["features", "hooks"], true)],
+    }),
+    obstacle,
+    server_switch: |layers| layers.effective(&["mcp_servers", SERVER, "enabled"], false),
+    pinned_servers: |layers| {
+        let pins = |servers: &Value| {
+            servers.as_object().into_iter().flatten().any(|(_, entry)| entry["identity"].is_object())
+        };
+        layers.any(&["mcp_servers"], pins)
+    },
+    signs: Signs { commands: &["codex"], in_path: &["/@openai/codex"], in_home: &[".codex/sessions"] },
     after_setup: Some("Restart codex, and trust the new hooks under /hooks: until then it skips them."),
 };
+
+fn obstacle(layers: &Layers) -> Option<Obstacle> {
+    let off = layers.effective(&["features", "hooks"], false).map(Obstacle::switched_off);
+    if off.is_some() || layers.has_managed_hooks {
+        return off;
+    }
+    let managed_only =
+        layers.effective(&["allow_managed_hooks_only"], true).filter(|setting| setting.is_managed);
+    let is_waived = layers.has_flag("--dangerously-bypass-hook-trust");
+    let untrusted = || {
+        let line = layers.hook_line.as_deref()?;
+        let is_trusted =
+            |event| layers.any(&["hooks", "state"], |state| trusts(state, event, line)).is_some();
+        (!is_waived && !["pre_tool_use", "post_tool_use"].into_iter().all(is_trusted)).then(|| Obstacle {
+            cause: Unrecorded::Untrusted,
+            problem: "Codex skips Countersign's hooks, since they are not trusted or are disabled".into(),
+            fix: "trust them under /hooks".into(),
+        })
+    };
+    managed_only.map(Obstacle::managed_only).or_else(untrusted)
+}
+
+/// Codex keeps a digest of each hook that it was told to trust: of this JSON, with its keys in order.
+fn trusts(state: &Value, event: &str, line: &str) -> bool {
+    let hook = json!({ "async": false, "command": line, "timeout": 600, "type": "command" });
+    let digest =
+        countersign_proof::sha256(json!({ "event_name": event, "hooks": [hook] }).to_string().as_bytes());
+    let digest = format!("sha256:{}", hex::encode(digest));
+    let mut entries = state.as_object().into_iter().flatten();
+    entries.any(|(_, entry)| entry["trusted_hash"] == digest && entry["enabled"] != false)
+}
 
 fn told_result(input: &Input, tool: Tool) -> Option<CallResult> {
     match tool {

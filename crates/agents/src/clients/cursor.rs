@@ -7,9 +7,10 @@ use serde_json::json;
 
 use crate::{
     Client,
-    client::{Answers, Files, McpNaming, Moment, Tool},
+    client::{Answers, McpNaming, Moment, Tool},
     environment::Environment,
     hook::{input::Input, json::Json, result},
+    settings::{Files, Hooks, Managed, Settings, Signs},
 };
 
 const PATHS: &[&str] = &["file_path", "path"];
@@ -32,7 +33,8 @@ pub(crate) static CLIENT: Client = Client {
     ],
     mcp: McpNaming { prefix: "MCP:", separator: None, server: |input| input.get("mcp_server_name") },
     // Cursor may run Claude Code's hooks as well as its own.
-    claims_input: |input| {
+    runs_hooks_of: &["claude-code"],
+    claims_input: |input, _| {
         input.get("cursor_version").is_present() || input.get("conversation_id").is_present()
     },
     workspace,
@@ -46,18 +48,41 @@ pub(crate) static CLIENT: Client = Client {
         tell: |message| json!({ "user_message": message }),
         never_asked_about: None,
     },
+    settings: Some(&SETTINGS),
+};
+
+static SETTINGS: Settings = Settings {
     files: |environment| Files {
         servers: environment.home.join(".cursor/mcp.json"),
         hooks: environment.home.join(".cursor/hooks.json"),
     },
+    more_user_files: |_| Vec::new(),
+    project_files: &[],
     project_servers_file: ".cursor/mcp.json",
     servers_key: "mcpServers",
-    // Its own limit is not documented, and a hook that it gives up on lets the call run.
-    hook_entry: |line| json!({ "command": line, "timeout": 60 }),
-    // Cursor appends its input as a here-document, which the line's last command alone would get.
-    groups_hook_line: true,
-    hooks_version: Some(1),
-    off_switches: &[],
+    has_one_command_list: false,
+    hooks: Hooks::Entries {
+        // Its own limit is not documented, and a hook that it gives up on lets the call run.
+        entry: |line| json!({ "command": line, "timeout": 60 }),
+        // Cursor appends its input as a here-document, which the line's last command alone would get.
+        groups_line: true,
+        version: Some(1),
+    },
+    managed: Some(Managed {
+        linux: "etc/cursor",
+        macos: "Library/Application Support/Cursor",
+        hooks_file: "hooks.json",
+        other_files: &[],
+        switches: &[],
+    }),
+    obstacle: |_| None,
+    server_switch: |_| None,
+    pinned_servers: |_| None,
+    signs: Signs {
+        commands: &["cursor-agent"],
+        in_path: &["/cursor-agent/versions/"],
+        in_home: &[".cursor/extensions", ".cursor/projects"],
+    },
     after_setup: None,
 };
 

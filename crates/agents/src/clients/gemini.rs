@@ -4,18 +4,19 @@
 //! event when a call is denied. Its transcript says so.
 
 use countersign_ipc::hook::{CallResult, Ending};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use crate::{
     Client,
-    client::{Answers, Files, McpNaming, Moment, OffSwitch, Part, Tool},
+    client::{Answers, McpNaming, Moment, Tool},
     hook::{
         input::{CallName, Input},
         json::Json,
         result,
         transcript::{Tell, Told, Transcript},
     },
-    setup::SERVER,
+    settings::{Files, Hooks, Managed, Settings, Signs},
+    setup::{Layers, Obstacle},
 };
 
 /// How a call's error begins when it was not allowed to run.
@@ -54,7 +55,8 @@ pub(crate) static CLIENT: Client = Client {
         separator: Some("_"),
         server: |input| input.get("mcp_context").get("server_name"),
     },
-    claims_input: |_| false,
+    runs_hooks_of: &[],
+    claims_input: |_, _| false,
     // A command cannot change its folder for later calls.
     workspace: |input, _| input.get("cwd").name(),
     result: |input, tool| Some(told_result(input, tool)),
@@ -64,47 +66,48 @@ pub(crate) static CLIENT: Client = Client {
         read_line,
     }),
     answers: Answers {
-        deny: |message| json!({ "decision": "deny", "reason": message }),
+        deny: super::denial,
         // Its events do not say whether it would ask anyone.
         ask: |_, _| None,
         tell: super::system_message,
         never_asked_about: None,
     },
+    settings: Some(&SETTINGS),
+};
+
+static SETTINGS: Settings = Settings {
     files: |environment| {
         let home = environment.path("GEMINI_CLI_HOME").unwrap_or_else(|| environment.home.clone());
         let file = home.join(".gemini/settings.json");
         Files { servers: file.clone(), hooks: file }
     },
+    more_user_files: |_| Vec::new(),
+    project_files: &[".gemini/settings.json"],
     project_servers_file: ".gemini/settings.json",
     servers_key: "mcpServers",
-    hook_entry: super::hook_group,
-    groups_hook_line: false,
-    hooks_version: None,
-    off_switches: &[
-        OffSwitch {
-            file: Part::Hooks,
-            path: &["hooksConfig", "enabled"],
-            is_off: |value| *value == false,
-            disables: Part::Hooks,
-        },
-        OffSwitch {
-            file: Part::Server,
-            path: &["mcp", "excluded"],
-            is_off: |value| value.as_array().is_some_and(|names| lists_us(names)),
-            disables: Part::Server,
-        },
-        OffSwitch {
-            file: Part::Server,
-            path: &["mcp", "allowed"],
-            is_off: |value| value.as_array().is_some_and(|names| !names.is_empty() && !lists_us(names)),
-            disables: Part::Server,
-        },
-    ],
+    has_one_command_list: false,
+    hooks: Hooks::Entries { entry: super::hook_group, groups_line: false, version: None },
+    managed: Some(Managed {
+        linux: "etc/gemini-cli",
+        macos: "Library/Application Support/GeminiCli",
+        hooks_file: "settings.json",
+        other_files: &[],
+        switches: &[(&["hooksConfig", "enabled"], true)],
+    }),
+    obstacle,
+    server_switch: super::excluded_or_not_allowed,
+    pinned_servers: |_| None,
+    signs: Signs { commands: &["gemini"], in_path: &["/@google/gemini-cli"], in_home: &[".gemini/tmp"] },
     after_setup: None,
 };
 
-fn lists_us(names: &[Value]) -> bool {
-    names.iter().any(|name| name == SERVER)
+/// Every file's list of disabled hooks counts, even against a managed hook. One with no name goes by its line.
+fn obstacle(layers: &Layers) -> Option<Obstacle> {
+    let is_ours = |name: &Value| name.as_str().is_some_and(|name| name.contains(" hook gemini"));
+    let lists_ours = |names: &Value| names.as_array().is_some_and(|names| names.iter().any(is_ours));
+    let off = layers.effective(&["hooksConfig", "enabled"], false);
+    let off = off.or_else(|| layers.any(&["hooksConfig", "disabled"], lists_ours));
+    off.map(Obstacle::switched_off).or_else(|| layers.moved_by("GEMINI_CLI_SYSTEM_SETTINGS_PATH"))
 }
 
 fn told_result(input: &Input, tool: Tool) -> CallResult {

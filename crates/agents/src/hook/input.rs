@@ -58,11 +58,11 @@ impl<'a> Input<'a> {
     pub fn permission_mode(&self) -> Option<PermissionMode> {
         Some(match self.get("permission_mode").name()?.as_str() {
             "default" => PermissionMode::Ask,
-            "acceptEdits" => PermissionMode::AcceptEdits,
+            "acceptEdits" | "auto_edit" | "auto-edit" => PermissionMode::AcceptEdits,
             "plan" => PermissionMode::Plan,
             "auto" => PermissionMode::Auto,
             "dontAsk" => PermissionMode::DontAsk,
-            "bypassPermissions" => PermissionMode::Bypass,
+            "bypassPermissions" | "yolo" => PermissionMode::Bypass,
             _ => return None,
         })
     }
@@ -96,13 +96,13 @@ impl<'a> Input<'a> {
     }
 
     /// The same for every hook that hears of this start or finish. Some models use one id for several calls, so the
-    /// turn and the arguments count too.
+    /// turn and the arguments count too. Where a call has no id, the event's own time tells it from its like.
     pub fn report_id(&self, moment: &str) -> Id {
-        if !self.has_call_id() || self.conversation().is_none() {
+        let turn = if self.has_call_id() { "turn_id" } else { "timestamp" };
+        if !(self.has_call_id() || self.get(turn).is_present()) || self.conversation().is_none() {
             return Id::random();
         }
-        let [turn, prompt, arguments] =
-            ["turn_id", "prompt_id", "tool_input"].map(|name| self.get(name).raw());
+        let [turn, prompt, arguments] = [turn, "prompt_id", "tool_input"].map(|name| self.get(name).raw());
         digest(&[moment, &self.call_key().to_string(), turn, prompt, arguments])
     }
 }

@@ -30,11 +30,13 @@ pub(super) struct McpCall {
     pub gateway_tool: Option<String>,
 }
 
-/// An entry in the settings that the call may have gone to.
-struct Candidate {
-    name: String,
-    host: Option<String>,
-    is_gateway: bool,
+/// An entry in the settings.
+pub(crate) struct Candidate {
+    pub name: String,
+    pub host: Option<String>,
+    pub is_remote: bool,
+    pub is_gateway: bool,
+    pub is_wrapped: bool,
 }
 
 pub(super) fn find(client: &Client, input: &Input, environment: &Environment, workspace: &Path) -> McpCall {
@@ -61,7 +63,11 @@ pub(super) fn find(client: &Client, input: &Input, environment: &Environment, wo
             }
         }
     });
-    let Some(Candidate { name, host, .. }) = best else { return McpCall::default() };
+    let Some(Candidate { name, host, .. }) = best else {
+        // An agent with no settings has only its own word.
+        let server = told_server.filter(|name| client.settings.is_none() && RESOURCE.accepts(name));
+        return McpCall { server, ..McpCall::default() };
+    };
     let gateway_tool = tool_of(&name).filter(|_| is_gateway).map(recorded_name);
     McpCall { server: Some(RESOURCE.fit(&name)), host, gateway_tool }
 }
@@ -74,31 +80,32 @@ fn after<'a>(name: &'a str, server: &str) -> Option<&'a str> {
     server.chars().all(is_same).then_some(rest.as_str())
 }
 
-/// A later entry overrides an earlier one of the same name.
-fn each_server(
+/// A later entry overrides an earlier one of the same name. An empty workspace stands for all that the user's file has.
+pub(crate) fn each_server(
     client: &Client,
     environment: &Environment,
     workspace: &Path,
     visit: &mut dyn FnMut(&str, Json),
 ) {
+    let Some(settings) = client.settings else { return };
     let mut visit_list = |list: Json| list.each_field(|name, entry| visit(&name, entry));
-    let user_file = (client.files)(environment).servers;
+    let user_file = (settings.files)(environment).servers;
     let user = read_as_json(&user_file, MAX_USER_BYTES).unwrap_or_default();
-    let [servers, projects] = Json::new(&user).pick([client.servers_key, "projects"]);
+    let [servers, projects] = Json::new(&user).pick([settings.servers_key, "projects"]);
     visit_list(servers);
 
-    let folders = workspace.ancestors().take(MAX_FOLDERS);
+    let folders = workspace.ancestors().take(MAX_FOLDERS).filter(|folder| folder.is_absolute());
     let project_files: Vec<PathBuf> =
-        folders.map(|folder| folder.join(client.project_servers_file)).collect();
+        folders.map(|folder| folder.join(settings.project_servers_file)).collect();
     for file in project_files.iter().rev().filter(|file| **file != user_file) {
         let project = read_as_json(file, MAX_PROJECT_BYTES).unwrap_or_default();
-        visit_list(Json::new(&project).get(client.servers_key));
+        visit_list(Json::new(&project).get(settings.servers_key));
     }
 
     // Claude Code keeps each project's private servers in the user's file.
     projects.each_field(|folder, project| {
-        if workspace.starts_with(&*folder) {
-            visit_list(project.get(client.servers_key));
+        if workspace.as_os_str().is_empty() || workspace.starts_with(&*folder) {
+            visit_list(project.get(settings.servers_key));
         }
     });
 }
@@ -112,19 +119,25 @@ fn read_as_json(file: &Path, max_bytes: u64) -> Option<String> {
 }
 
 impl Candidate {
-    fn of(name: &str, entry: Json) -> Candidate {
+    pub fn of(name: &str, entry: Json) -> Candidate {
         let [command, arguments, url, http_url] = entry.pick(["command", "args", "url", "httpUrl"]);
-        let arguments = arguments.texts().unwrap_or_default();
+        let (command, arguments) = match command.texts() {
+            Some(words) => (words.first().cloned(), Vec::from_iter(words.into_iter().skip(1))),
+            None => (command.name(), arguments.texts().unwrap_or_default()),
+        };
         let is_program = |command: String| {
             setup::is_named_like_program(&command)
                 || env::current_exe().is_ok_and(|own| own == Path::new(&command))
         };
-        let is_gateway = command.name().is_some_and(is_program)
+        let is_gateway = command.is_some_and(is_program)
             && arguments.first().is_some_and(|first| first == "mcp" || first == "wrap");
         let own_arguments = arguments.iter().take_while(|word| is_gateway && *word != "--");
         let wrapped_url = own_arguments.skip_while(|word| *word != "--url").nth(1).cloned();
-        let url = wrapped_url.or(http_url.name()).or(url.name()).and_then(|url| Url::parse(&url).ok());
+        let url = wrapped_url.or(http_url.name()).or(url.name());
+        let (is_remote, is_wrapped) =
+            (url.is_some(), is_gateway && arguments.first().is_some_and(|first| first == "wrap"));
+        let url = url.and_then(|url| Url::parse(&url).ok());
         let host = url.as_ref().and_then(Url::host_str).filter(|host| HOST_NAME.accepts(host));
-        Candidate { name: name.into(), host: host.map(Into::into), is_gateway }
+        Candidate { name: name.into(), host: host.map(Into::into), is_remote, is_gateway, is_wrapped }
     }
 }

@@ -76,7 +76,7 @@ pub(super) fn read_in(
     let missed = missed(client, clock);
     let text = as_text(input);
     let Some(input) = &Input::parse(&text) else { return Some(missed) };
-    let client = Client::all().find(|other| (other.claims_input)(input)).unwrap_or(client);
+    let client = client.sender(input, environment);
     let moment = client.moment(&input.event()?)?;
     if matches!(moment, Moment::SubagentStopped) && input.subagent().is_none() {
         return None;

@@ -31,13 +31,17 @@ pub(super) fn steps(tool: Tool, arguments: Json, mcp: &McpCall, workstation: &dy
             let folders = paths(arguments, names).unwrap_or_default();
             classify(Call::Words(&[vec!["ls".into(), "--".into()], folders].concat()))
         }
+        // Copilot CLI gives its tool for patches the name of the one for edits.
+        Tool::Write(_) if arguments.beginning().starts_with("*** Begin Patch") => {
+            classify(Call::Patch(&arguments.text().unwrap_or_default()))
+        }
         Tool::Write(names) => change(names, |paths| Call::WriteFiles(paths)),
         Tool::Delete(names) => change(names, |paths| Call::DeleteFiles(paths)),
         Tool::Patch(name) => match arguments.get(name).text() {
             Some(patch) => classify(Call::Patch(&patch)),
             None => classify(Call::Unreadable),
         },
-        Tool::Fetch(names) => match names.iter().find_map(|name| arguments.get(name).text()) {
+        Tool::Fetch(names) => match names.iter().find_map(|name| text_or_list(arguments.get(name))) {
             Some(text) => classify(Call::Fetch(&text)),
             None => in_doubt(Call::Fetch("")),
         },
@@ -47,6 +51,10 @@ pub(super) fn steps(tool: Tool, arguments: Json, mcp: &McpCall, workstation: &dy
         Tool::Mcp => classify(Call::Mcp { server: mcp.server.as_deref(), host: mcp.host.as_deref() }),
         Tool::Other => classify(Call::OtherTool),
     }
+}
+
+fn text_or_list(value: Json) -> Option<String> {
+    value.text().map(Into::into).or_else(|| Some(value.texts()?.join(" ")))
 }
 
 fn opaque(step: Step) -> Step {

@@ -94,7 +94,7 @@ impl Workstation for ThisMachine<'_> {
 }
 
 /// None unless it is a regular file within the limit.
-pub(super) fn read_text(path: &Path, max_bytes: u64) -> Option<String> {
+pub(crate) fn read_text(path: &Path, max_bytes: u64) -> Option<String> {
     let file = files::open_regular(path, File::options().read(true)).ok()?;
     let length = Some(file.metadata().ok()?.len()).filter(|length| *length <= max_bytes)?;
     let mut bytes = Vec::with_capacity(length as usize);
@@ -118,7 +118,8 @@ pub(super) fn resolved(folder: &Path, path: &Path) -> PathBuf {
 fn moved_settings(environment: &Environment) -> impl Iterator<Item = PathBuf> {
     let usual = Environment { home: environment.home.clone(), ..Environment::default() };
     Client::all().filter_map(move |client| {
-        let hooks = (client.files)(environment).hooks;
-        hooks.parent().filter(|_| hooks != (client.files)(&usual).hooks).map(Into::into)
+        let files = client.settings?.files;
+        let hooks = files(environment).hooks;
+        hooks.parent().filter(|_| hooks != files(&usual).hooks).map(Into::into)
     })
 }

@@ -27,6 +27,8 @@ pub struct Plan {
     /// Absent where one file has both.
     hooks: Option<Draft>,
     footprint_file: PathBuf,
+    /// Every account must be able to read the machine's settings.
+    is_public: bool,
     saved: BTreeMap<PathBuf, Footprint>,
 }
 
@@ -59,7 +61,7 @@ impl Plan {
         let hooks = (layout.hooks_file != layout.servers_file).then(|| draft(&layout.hooks_file));
         let servers = draft(&layout.servers_file)?;
         let hooks = hooks.transpose()?;
-        Ok(Plan { servers, hooks, footprint_file, saved })
+        Ok(Plan { servers, hooks, footprint_file, is_public: layout.is_managed, saved })
     }
 
     pub(super) fn servers(&mut self) -> &mut Draft {
@@ -80,15 +82,20 @@ impl Plan {
     pub fn write(&self) -> Result<(), Error> {
         let mut saved = self.saved.clone();
         for draft in self.drafts().filter(|draft| !draft.changes.is_empty()) {
-            if draft.footprint.created.contains(&Vec::new()) && draft.is_blank() {
+            let is_ours = draft.document.path.file_stem().is_some_and(|name| name == super::SERVER);
+            if (is_ours || draft.footprint.created.contains(&Vec::new())) && draft.is_blank() {
                 draft.document.delete()?;
                 saved.remove(&draft.document.path);
             } else {
-                draft.document.save()?;
+                draft.document.save(self.is_public)?;
                 saved.insert(draft.document.path.clone(), draft.footprint.clone());
             }
             // After each file, since the next may be refused.
-            document::replace(&self.footprint_file, &serde_json::to_vec(&saved).map_err(Error::refused)?)?;
+            let notes = serde_json::to_vec(&saved).map_err(Error::refused)?;
+            document::replace(&self.footprint_file, &notes, self.is_public)?;
+            if saved.is_empty() {
+                fs::remove_file(&self.footprint_file)?;
+            }
         }
         Ok(())
     }
@@ -137,11 +144,13 @@ impl Draft {
         self.prune(array);
     }
 
-    /// Removes it only if `provide` made it.
-    pub fn withdraw(&mut self, path: &[&str]) {
-        if self.footprint.created.remove(&owned(path)) {
+    /// Removes it only if `provide` made it, and tells whether it did.
+    pub fn withdraw(&mut self, path: &[&str]) -> bool {
+        let was_made = self.footprint.created.remove(&owned(path));
+        if was_made {
             self.remove(path);
         }
+        was_made
     }
 
     pub fn note_wrapped(&mut self, server: &[&str]) {

@@ -7,7 +7,9 @@ use tempfile::TempDir;
 use super::{Health, check, document::Document, layout::Layout, plan::Plan, wrapping::Wrapped};
 use crate::{
     Client,
-    clients::{codex, cursor, gemini},
+    clients::{claude_code, codex, cursor, gemini},
+    environment::Environment,
+    settings::Files,
 };
 
 const JSON: &str = r#"{
@@ -56,13 +58,29 @@ struct Bench {
 impl Bench {
     fn new(client: &'static Client, servers: Option<&str>) -> Bench {
         let folder = tempfile::tempdir().unwrap();
-        let servers_file = folder.path().join(if client == &codex::CLIENT { "a.toml" } else { "a.json" });
-        let hooks_file = folder.path().join(if client == &gemini::CLIENT { "a.json" } else { "new/b.json" });
+        let environment = Environment {
+            home: folder.path().join("home"),
+            root: folder.path().into(),
+            ..Default::default()
+        };
+        let settings = client.settings.unwrap();
+        let Files { servers: servers_file, hooks: hooks_file } = (settings.files)(&environment);
+        fs::create_dir_all(servers_file.parent().unwrap()).unwrap();
         if let Some(text) = servers {
             fs::write(&servers_file, text).unwrap();
         }
         let (program, home) = ("/my tools/countersign".into(), Some("/it's here".into()));
-        Bench { layout: Layout { client, servers_file, hooks_file, program, home }, folder }
+        let layout = Layout {
+            client,
+            settings,
+            environment,
+            is_managed: false,
+            servers_file,
+            hooks_file,
+            program,
+            home,
+        };
+        Bench { layout, folder }
     }
 
     /// Gives the number of changes too.
@@ -89,7 +107,7 @@ impl Bench {
     }
 
     fn server(&self, name: &str) -> Value {
-        value(&self.layout.servers_file)[self.layout.client.servers_key][name].clone()
+        value(&self.layout.servers_file)[self.layout.settings.servers_key][name].clone()
     }
 }
 
@@ -103,8 +121,10 @@ fn sample(client: &'static Client) -> &'static str {
 
 #[test]
 fn twice_is_once_and_undo_gives_back_the_file() {
-    for client in Client::all() {
-        let saved = sample(client).replace("'github-mcp'", "\"github-mcp\"");
+    for client in Client::configurable().filter(|client| !client.settings.unwrap().has_one_command_list) {
+        let saved = sample(client)
+            .replace("mcpServers", client.settings.unwrap().servers_key)
+            .replace("'github-mcp'", "\"github-mcp\"");
         let saved = saved
             .replace(r#"{ "command": "npx", "#, "{\n\t\t\t\"command\": \"npx\",\n\t\t\t")
             .replace("] },", "]\n\t\t},");
@@ -183,6 +203,12 @@ fn a_setting_that_switches_us_off_is_named() {
     for (client, text, setting) in [
         (&codex::CLIENT, "[features]\nhooks = false\n", "`features.hooks`"),
         (&gemini::CLIENT, r#"{"hooksConfig": {"enabled": false}}"#, "`hooksConfig.enabled`"),
+        (
+            &gemini::CLIENT,
+            r#"{"hooksConfig": {"disabled": ["countersign hook gemini"]}}"#,
+            "`hooksConfig.disabled`",
+        ),
+        (Client::named("qwen").unwrap(), r#"{"disableAllHooks": true}"#, "`disableAllHooks`"),
         (&gemini::CLIENT, r#"{"mcp": {"allowed": ["files"]}}"#, "`mcp.allowed`"),
         (&gemini::CLIENT, r#"{"mcp": {"excluded": ["countersign"]}}"#, "`mcp.excluded`"),
     ] {
@@ -205,6 +231,17 @@ fn servers_that_are_not_ours_to_wrap_or_unwrap_stay_as_they_are() {
     assert_eq!((bench.server("files"), bench.server("notes")), (by_hand, one_string));
     bench.run(super::take_out).unwrap();
     assert_eq!(value(&bench.layout.servers_file), before);
+}
+
+#[test]
+fn no_server_is_wrapped_where_a_list_allows_servers_by_their_commands() {
+    let bench = Bench::new(&claude_code::CLIENT, Some(JSON));
+    let managed = claude_code::CLIENT.settings.unwrap().managed.as_ref().unwrap().folder(bench.folder.path());
+    fs::create_dir_all(&managed).unwrap();
+    let allowed = json!({ "allowedMcpServers": [{ "serverCommand": ["npx", "-y", "files@1"] }] });
+    fs::write(managed.join("managed-settings.json"), allowed.to_string()).unwrap();
+    assert!(bench.wrap(false).1.notes[0].starts_with("No MCP server is wrapped: `allowedMcpServers` in"));
+    assert_eq!(bench.server("files")["command"], "npx");
 }
 
 #[test]

@@ -8,9 +8,9 @@ use countersign_record::{Id, grammar::NAME};
 use serde_json::{Map, Value};
 
 use super::{
-    entries::point_here,
     layout::{HOME_VARIABLE, Layout},
     plan::Draft,
+    server::point_here,
 };
 
 /// What one `wrap` takes.
@@ -86,7 +86,7 @@ pub fn unwrap(draft: &mut Draft, layout: &Layout) -> Result<Vec<String>, Error> 
 
 /// Claude Code keeps each project's private servers in the same file.
 fn servers<'a>(root: &'a Value, layout: &Layout) -> Vec<Server<'a>> {
-    let key = layout.client.servers_key;
+    let key = layout.settings.servers_key;
     let projects =
         fields(&root["projects"]).map(|(name, project)| (vec!["projects", name, key], &project[key]));
     let lists = [(vec![key], &root[key])].into_iter().chain(projects);

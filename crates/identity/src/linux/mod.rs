@@ -115,10 +115,23 @@ pub(crate) fn executable_path(pid: u32) -> Option<PathBuf> {
     Some(OsString::from_vec(path.strip_suffix(b" (deleted)").unwrap_or(&path).to_vec()).into())
 }
 
+pub(crate) fn pids() -> Vec<u32> {
+    let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
+    entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok()).collect()
+}
+
 pub(crate) fn arguments(pid: u32) -> Vec<OsString> {
+    words(pid, "cmdline")
+}
+
+pub(crate) fn environment(pid: u32) -> Vec<OsString> {
+    words(pid, "environ")
+}
+
+fn words(pid: u32, name: &str) -> Vec<OsString> {
     let mut bytes = Vec::new();
     let read = |file: File| file.take(MAX_ARGUMENT_BYTES).read_to_end(&mut bytes);
-    if File::open(entry(pid, "cmdline")).and_then(read).is_err() {
+    if File::open(entry(pid, name)).and_then(read).is_err() {
         return Vec::new();
     }
     bytes.split(|byte| *byte == 0).map(|word| OsString::from_vec(word.to_vec())).collect()

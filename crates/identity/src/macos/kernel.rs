@@ -129,3 +129,13 @@ pub(crate) fn refuse_debuggers() -> io::Result<()> {
 fn succeeded(status: c_int) -> io::Result<()> {
     if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
 }
+
+pub(crate) fn pids() -> Vec<u32> {
+    // No pid is higher.
+    let mut pids = vec![0_u32; 100_000];
+    let bytes = size_of_val(&pids[..]) as libc::c_int;
+    // SAFETY: the buffer is live memory of the stated size.
+    let count = unsafe { libc::proc_listallpids(pids.as_mut_ptr().cast(), bytes) };
+    pids.truncate(usize::try_from(count).unwrap_or(0));
+    pids
+}

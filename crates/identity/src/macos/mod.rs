@@ -16,7 +16,7 @@ use std::{
 };
 
 use kernel::{Identifiers, Region};
-pub(crate) use kernel::{exit_signal, refuse_debuggers};
+pub(crate) use kernel::{exit_signal, pids, refuse_debuggers};
 use libc::{c_char, proc_bsdinfo, proc_bsdshortinfo, proc_vnodepathinfo};
 use rustix::time::ClockId;
 pub(crate) use signature::Signers;
@@ -81,6 +81,16 @@ pub(crate) fn executable_path(pid: u32) -> Option<PathBuf> {
 }
 
 pub(crate) fn arguments(pid: u32) -> Vec<OsString> {
+    let [arguments, _] = started_with(pid);
+    arguments
+}
+
+pub(crate) fn environment(pid: u32) -> Vec<OsString> {
+    let [_, environment] = started_with(pid);
+    environment
+}
+
+fn started_with(pid: u32) -> [Vec<OsString>; 2] {
     kernel::argument_area(pid).and_then(|area| command_line::from_argument_area(&area)).unwrap_or_default()
 }
 

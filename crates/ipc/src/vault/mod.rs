@@ -43,7 +43,7 @@ pub enum Edit {
 }
 
 /// What a vault holds, without its secrets.
-#[derive(Serialize, Deserialize)]
+#[derive(Default, Serialize, Deserialize)]
 pub struct Inventory {
     pub credentials: Vec<CredentialListing>,
     pub contracts: Vec<ContractListing>,

@@ -197,6 +197,19 @@ rules! {
         missed_reports: Maybe(SMALL),
         damage: Maybe(Nested),
         missed_since_at_ms: Maybe(Timestamp),
+        agent: Maybe(Nested),
+    }
+    FoundAgent {
+        version: Maybe(TOKEN),
+        cause: Maybe(OneOf(Unrecorded::ALL)),
+        servers: UpTo(limits::MCP_SERVERS, Nested),
+        servers_dropped: COUNT,
+    }
+    McpServer {
+        name: NAME,
+        transport: NAME,
+        host: Maybe(HOST_NAME),
+        wrapped: Flag,
     }
     Damage {
         first_sequence: SEQUENCE,

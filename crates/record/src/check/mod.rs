@@ -8,6 +8,7 @@ pub mod limits {
     pub const MESSAGE_BYTES: usize = 32 * 1024;
     pub const ACCEPTED_FIELDS: usize = 64;
     pub const RECORDED_FIELDS: usize = 8;
+    pub const MCP_SERVERS: usize = 64;
     pub const STEPS: usize = 16;
     pub const TARGETS_OF_STEP: usize = 8;
     pub const RULES: usize = 1000;

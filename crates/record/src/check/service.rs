@@ -50,6 +50,7 @@ impl Check for act::Kind {
             Self::FindingAcknowledged(body) => body.check(),
             Self::AlertClosed(body) => body.check(),
             Self::PersonalDataRequested(body) => body.check(),
+            Self::PersonRemoved(body) => body.check(),
             Self::DeletionsCounted(body) => body.check(),
             Self::RulesWritten(body) => body.check(),
             Self::ContractPublished(body) => body.check(),
@@ -123,6 +124,7 @@ rules! {
         expires_at_ms: Timestamp,
         label: Maybe(LABEL),
         host_labels: UpTo(limits::HOST_LABELS - 1, LABEL),
+        account_pattern: Maybe(LABEL),
     }
     EnrollmentWithdrawn {
         id: ID,
@@ -133,6 +135,7 @@ rules! {
         local_account: LABEL,
         owner: Maybe(LABEL),
         ephemeral: Flag,
+        account_pattern: Maybe(LABEL),
     }
     HostRetired {
         host: ID,
@@ -229,6 +232,9 @@ rules! {
         resolution: NAME,
     }
 
+    PersonRemoved {
+        person: LABEL,
+    }
     PersonalDataRequested {
         id: ID,
         person: LABEL,

@@ -131,7 +131,7 @@ impl Host {
             local_account: account(number),
             signing_key: signing_key.verifying_key().to_bytes().to_vec(),
             certificate: Some(rpc::CertificateRequest::new(tenant, &tls_key.verifying_key(), &signing_key)),
-            ephemeral: false,
+            ..Default::default()
         };
         let answer = client(&address, tls::client(pin, None)?).await?.enroll(request).await?.into_inner();
         let host = Id::from_slice(&answer.host).context("the host has no id")?;

@@ -15,6 +15,8 @@ pub enum Command {
     /// Add the gateway and its hooks to an agent's configuration
     #[command(after_help = "Examples:
   countersign setup claude-code
+  countersign setup --all
+  sudo countersign setup --managed
   countersign setup cursor --wrap --move-tokens --dry-run
   countersign setup gemini --check
   countersign setup codex --undo")]

@@ -32,6 +32,9 @@ pub enum Command {
         /// List oldest first, then print each new action as it arrives. With --json, one object a line
         #[arg(long, short, conflicts_with_all = ["id", "csv", "until"])]
         follow: bool,
+        /// List your own agents' actions, from your workstation; it needs `login`, and no role
+        #[arg(long, conflicts_with_all = ["id", "csv", "reason", "follow"])]
+        mine: bool,
         #[command(flatten)]
         filter: Box<ActionFilter>,
     },
@@ -174,11 +177,35 @@ pub struct ActionFilter {
     target: Option<String>,
 }
 
+/// A search, with the gateway's word that it comes from this local account.
+#[derive(Serialize)]
+struct Vouched {
+    from_host: countersign_record::Id,
+    from_account: String,
+    signature: String,
+    #[serde(flatten)]
+    filter: Box<ActionFilter>,
+}
+
 impl Command {
     pub async fn run(self, client: &Client) -> Outcome {
         match self {
-            Command::Actions { view: View { reason, limit, format, .. }, filter, follow: true } => {
+            Command::Actions { view: View { reason, limit, format, .. }, filter, follow: true, .. } => {
                 Follower::new(client, reason.as_deref(), &filter, format)?.run(limit).await
+            }
+            Command::Actions { view, filter, mine: true, .. } => {
+                let me = client.get::<countersign_api::Me>(&["me"]).await?;
+                let voucher =
+                    countersign_ipc::client::vouch(&countersign_ipc::home::Home::locate()?, me.token_id)
+                        .await?;
+                let query = Vouched {
+                    from_host: voucher.host,
+                    from_account: voucher.account,
+                    signature: voucher.signature,
+                    filter,
+                };
+                let actions = client.items(&["me", "actions"], &query, view.limit).await?;
+                view.format.show(&actions, || ActionView::table(&actions))
             }
             Command::Actions { view, filter, .. } => view.show::<ActionView>(client, &filter).await,
             Command::Conversations { view: View { reason: Some(_), .. }, .. } => Err(Failure::usage(

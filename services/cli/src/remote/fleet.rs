@@ -6,7 +6,7 @@ use serde_json::json;
 
 use super::{Client, cell, words};
 use crate::{
-    exit::Outcome,
+    exit::{Failure, Outcome},
     output::{self, Format},
 };
 
@@ -38,6 +38,9 @@ pub enum Change {
         /// The person whose workstation it is
         #[arg(long, value_name = "PERSON")]
         owner: Option<String>,
+        /// Map each local account to the person of this name, such as '{account}@example.com'
+        #[arg(long, value_name = "PATTERN")]
+        accounts: Option<String>,
         /// How many workstations it may enrol
         #[arg(long, default_value_t = 1)]
         uses: u32,
@@ -60,20 +63,18 @@ pub enum Change {
         reason: Option<String>,
     },
     /// End a host's shipping for good; its records stay
-    #[command(
-        after_help = "Example:\n  countersign hosts revoke 0b6f8c1e-5a0d-4c53-9d57-3f1f6e2a7c44 --reason stolen"
-    )]
+    #[command(after_help = "Example:\n  countersign hosts revoke laptop-7 --reason stolen")]
     Revoke {
-        id: Id,
+        /// Its name or id
+        host: String,
         #[arg(long)]
         reason: Option<String>,
     },
     /// Replace a host's labels
-    #[command(
-        after_help = "Example:\n  countersign hosts label 0b6f8c1e-5a0d-4c53-9d57-3f1f6e2a7c44 ci production"
-    )]
+    #[command(after_help = "Example:\n  countersign hosts label laptop-7 ci production")]
     Label {
-        id: Id,
+        /// Its name or id
+        host: String,
         /// All that it is to have
         #[arg(value_delimiter = ',')]
         labels: Vec<String>,
@@ -82,14 +83,16 @@ pub enum Change {
         reason: Option<String>,
     },
     /// List a host's local accounts, and whose they are
-    #[command(after_help = "Example:\n  countersign hosts accounts 0b6f8c1e-5a0d-4c53-9d57-3f1f6e2a7c44")]
-    Accounts { id: Id },
+    #[command(after_help = "Example:\n  countersign hosts accounts laptop-7")]
+    Accounts {
+        /// Its name or id
+        host: String,
+    },
     /// Say whose a local account is; that covers what it did earlier too
-    #[command(
-        after_help = "Example:\n  countersign hosts map 0b6f8c1e-5a0d-4c53-9d57-3f1f6e2a7c44 admin --person dana"
-    )]
+    #[command(after_help = "Example:\n  countersign hosts map laptop-7 admin --person dana")]
     Map {
-        id: Id,
+        /// Its name or id
+        host: String,
         account: String,
         #[arg(long, required_unless_present = "nobody")]
         person: Option<String>,
@@ -107,7 +110,8 @@ impl Command {
         let Command::Hosts { change, format } = self;
         match change {
             None => list_hosts(client, format).await,
-            Some(Change::Label { id, labels, reason }) => {
+            Some(Change::Label { host, labels, reason }) => {
+                let id = host_id(client, &host).await?;
                 let host = client
                     .post::<Host>(
                         &["hosts", &id.to_string(), "labels"],
@@ -118,8 +122,8 @@ impl Command {
                     output::line(format!("The labels of {} are: {}", host.name, words(&host.labels)))
                 })
             }
-            Some(Change::Invite { label, host_labels, owner, uses, lifetime }) => {
-                let body = json!({ "label": label, "host_labels": host_labels, "owner": owner, "uses": uses, "expires_in": lifetime });
+            Some(Change::Invite { label, host_labels, owner, accounts, uses, lifetime }) => {
+                let body = json!({ "label": label, "host_labels": host_labels, "owner": owner, "account_pattern": accounts, "uses": uses, "expires_in": lifetime });
                 let made = client.post::<Enrollment>(&["enrollments"], body).await?;
                 format.show(&made, || output::line(cell(&made.token)))
             }
@@ -133,14 +137,16 @@ impl Command {
                     output::line(format!("Withdrew the token, which has enrolled {enrolled}."))
                 })
             }
-            Some(Change::Accounts { id }) => {
+            Some(Change::Accounts { host }) => {
+                let id = host_id(client, &host).await?;
                 let accounts = client.all::<AccountMapping>(&["hosts", &id.to_string(), "accounts"]).await?;
                 let rows = accounts
                     .iter()
                     .map(|account| [account.id.clone(), cell(&account.person), cell(&account.since)]);
                 format.show(&accounts, || output::table(["account", "person", "since"], rows))
             }
-            Some(Change::Map { id, account, person, correction, .. }) => {
+            Some(Change::Map { host, account, person, correction, .. }) => {
+                let id = host_id(client, &host).await?;
                 let body = json!({ "account": account, "person": person, "correction": correction });
                 let mapped =
                     client.post::<AccountMapping>(&["hosts", &id.to_string(), "accounts"], body).await?;
@@ -148,12 +154,32 @@ impl Command {
                 let since = mapped.since.map(|since| format!(" from {since} on")).unwrap_or_default();
                 format.show(&mapped, || output::line(format!("The account {account} is {whose}'s{since}.")))
             }
-            Some(Change::Revoke { id, reason }) => {
+            Some(Change::Revoke { host, reason }) => {
+                let id = host_id(client, &host).await?;
                 let path = ["hosts", &id.to_string(), "revoke"];
                 let host = client.post::<Host>(&path, json!({ "reason": reason })).await?;
                 format.show(&host, || output::line(format!("Revoked {}.", host.name)))
             }
         }
+    }
+}
+
+/// A host that has ended counts only if no other has that name.
+pub(super) async fn host_id(client: &Client, name: &str) -> Outcome<Id> {
+    if let Ok(id) = name.parse() {
+        return Ok(id);
+    }
+    let mut hosts = client.all::<Host>(&["hosts"]).await?;
+    hosts.retain(|host| host.name.to_lowercase() == name.trim().to_lowercase());
+    if hosts.iter().any(|host| !host.has_ended()) {
+        hosts.retain(|host| !host.has_ended());
+    }
+    match &hosts[..] {
+        [only] => Ok(only.id),
+        [] => Err(Failure::refused("no host has that name; `countersign hosts` lists them")),
+        _ => Err(Failure::refused(
+            "several hosts have that name; give the id of one, from `countersign hosts`",
+        )),
     }
 }
 
@@ -166,6 +192,13 @@ async fn list_hosts(client: &Client, format: Format) -> Outcome {
             host.name.clone(),
             host.state.clone(),
             cell(&host.owner),
+            cell(
+                &host
+                    .inventory
+                    .as_ref()
+                    .map(|found| format!("{} of {}", found.agents - found.unrecorded_agents, found.agents)),
+            ),
+            cell(&host.inventory.as_ref().map(|found| &found.gateway_version)),
             host.last_contact_at.to_string(),
             host.last_sequence.to_string(),
             host.open_findings.to_string(),
@@ -176,7 +209,19 @@ async fn list_hosts(client: &Client, format: Format) -> Outcome {
     });
     format.show(&hosts, || {
         output::table(
-            ["name", "state", "owner", "last contact", "records", "findings", "rules", "labels", "id"],
+            [
+                "name",
+                "state",
+                "owner",
+                "agents recorded",
+                "gateway",
+                "last contact",
+                "records",
+                "findings",
+                "rules",
+                "labels",
+                "id",
+            ],
             rows,
         )?;
         if retired.is_empty() {

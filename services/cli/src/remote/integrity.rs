@@ -20,9 +20,9 @@ pub enum Command {
         /// Such as broken_chain, fork or silent_host
         #[arg(long)]
         kind: Option<String>,
-        /// A host's id
+        /// A host's name or id
         #[arg(long)]
-        host: Option<Id>,
+        host: Option<String>,
         /// Leave out those that are resolved or acknowledged
         #[arg(long)]
         open: bool,
@@ -97,6 +97,10 @@ impl Command {
                 })
             }
             Command::Findings { verb: None, kind, host, open, limit, format } => {
+                let host = match host {
+                    Some(name) => Some(super::fleet::host_id(&client, &name).await?),
+                    None => None,
+                };
                 let filters = [
                     ("kind", kind),
                     ("host", host.map(|id| id.to_string())),

@@ -2,6 +2,7 @@
 
 mod alerts;
 mod blocks;
+mod browser;
 mod connection;
 pub mod contracts;
 mod delivery;
@@ -12,6 +13,7 @@ mod fleet;
 mod follow;
 mod history;
 mod integrity;
+mod inventory;
 mod people;
 mod personal_data;
 mod reconcile;
@@ -42,6 +44,7 @@ pub enum Command {
     History(history::Command),
     #[command(flatten)]
     Fleet(fleet::Command),
+    Inventory(inventory::Command),
     Block(blocks::Command),
     Review(second_person::Command),
     #[command(flatten)]
@@ -69,6 +72,7 @@ impl Command {
             Command::PersonalData(command) => command.run(&client).await,
             Command::History(command) => command.run(&client).await,
             Command::Fleet(command) => command.run(&client).await,
+            Command::Inventory(command) => command.run(&client).await,
             Command::Block(command) => command.run(&client).await,
             Command::Review(command) => command.run(&client).await,
             Command::Integrity(command) => command.run(&client).await,

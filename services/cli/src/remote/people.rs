@@ -54,7 +54,16 @@ pub enum Change {
     Unlink { name: String },
     /// End a person's access, and revoke for good their hosts and the tokens that they hold or issued
     #[command(after_help = "Example:\n  countersign people disable dana --reason \"left the company\"")]
-    Disable(AccessChange),
+    Disable {
+        #[command(flatten)]
+        change: AccessChange,
+        /// Also revoke the hosts on which they only have an account
+        #[arg(long)]
+        revoke_hosts: bool,
+    },
+    /// Take back a mistyped person, who has never signed in; their accounts become nobody's
+    #[command(after_help = "Example:\n  countersign people remove dnaa")]
+    Remove(AccessChange),
     /// Let a disabled person sign in and enrol again
     #[command(after_help = "Example:\n  countersign people enable dana")]
     Enable(AccessChange),
@@ -94,8 +103,23 @@ impl Command {
                 format.show(&people, || show_people(&people))
             }
             Command::People { change: Some(change), format } => {
-                let disables = matches!(change, Change::Disable(_));
+                let (disables, removes) =
+                    (matches!(change, Change::Disable { .. }), matches!(change, Change::Remove(_)));
                 let person = change.make(client).await?;
+                if removes {
+                    return format.show(&person, || output::line(format!("Removed {}.", person.id)));
+                }
+                if disables && !person.account_hosts.is_empty() {
+                    let hosts = client.all::<countersign_api::Host>(&["hosts"]).await?;
+                    let names = hosts
+                        .iter()
+                        .filter(|host| person.account_hosts.contains(&host.id))
+                        .map(|host| output::visible(&host.name));
+                    eprintln!(
+                        "They have accounts on hosts that still ship: {}. To revoke those, run this again with --revoke-hosts.",
+                        words(&Vec::from_iter(names))
+                    );
+                }
                 if disables && !person.service_tokens.is_empty() {
                     eprintln!(
                         "The tokens that they issued have ended, so issue new ones for: {}.",
@@ -126,7 +150,10 @@ impl Change {
             Change::Roles(Roles { name, roles, .. }) => (name, "roles", json!({ "roles": roles })),
             Change::Link { name, subject } => (name, "subject", json!({ "subject": subject })),
             Change::Unlink { name } => (name, "subject", json!({})),
-            Change::Disable(AccessChange { name, reason }) => (name, "disable", json!({ "reason": reason })),
+            Change::Disable { change: AccessChange { name, reason }, revoke_hosts } => {
+                (name, "disable", json!({ "reason": reason, "revoke_hosts": revoke_hosts }))
+            }
+            Change::Remove(AccessChange { name, reason }) => (name, "remove", json!({ "reason": reason })),
             Change::Enable(AccessChange { name, reason }) => (name, "enable", json!({ "reason": reason })),
         };
         Ok(client.post(&["people", name.trim(), route], body).await?)

@@ -26,7 +26,7 @@ const SLOWER_BY: Duration = Duration::from_secs(5);
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Sign in through your organization's provider, with a browser on any device
+    /// Sign in through your organization's provider, in a browser here or else on another device
     #[command(after_help = "Example:\n  countersign login https://audit.example.com --tenant acme")]
     Login {
         /// The server's address [default: COUNTERSIGN_URL, or that of the last sign-in]
@@ -34,6 +34,12 @@ pub enum Command {
         /// [default: that of the last sign-in there, or of this workstation]
         #[arg(long)]
         tenant: Option<String>,
+        /// Use a browser that reaches this machine, even if none can be started from here
+        #[arg(long)]
+        browser: bool,
+        /// Confirm a code in a browser on any device
+        #[arg(long, conflicts_with = "browser")]
+        device: bool,
         #[command(flatten)]
         format: Format,
     },
@@ -48,7 +54,9 @@ pub enum Command {
 impl Command {
     pub async fn run(self) -> Outcome {
         match self {
-            Command::Login { url, tenant, format } => login(url, tenant, format).await,
+            Command::Login { url, tenant, browser, device, format } => {
+                login(url, tenant, (browser || device).then_some(browser), format).await
+            }
             Command::Logout => logout().await,
             Command::Whoami(format) => {
                 let me = connect()?.get::<Me>(&["me"]).await?;
@@ -58,7 +66,12 @@ impl Command {
     }
 }
 
-async fn login(url: Option<String>, tenant: Option<String>, format: Format) -> Outcome {
+async fn login(
+    url: Option<String>,
+    tenant: Option<String>,
+    in_browser: Option<bool>,
+    format: Format,
+) -> Outcome {
     let home = Home::personal()?;
     let last = SavedSignIn::load().unwrap_or_default();
     let url = url.or_else(|| setting("COUNTERSIGN_URL")).or_else(|| Some(last.as_ref()?.url.clone()));
@@ -71,7 +84,7 @@ async fn login(url: Option<String>, tenant: Option<String>, format: Format) -> O
     let tenant = tenant.or(enrolled_in.clone());
     let tenant = tenant.ok_or_else(|| Failure::usage("name your organization's tenant with --tenant"))?;
 
-    let SignedIn { token, note, .. } = sign_in(&url, &tenant).await?;
+    let SignedIn { token, note, .. } = sign_in(&url, &tenant, in_browser).await?;
     let client = connect_to(&url, token.clone())?;
     home.save_sign_in(&serde_json::to_vec(&SavedSignIn { url, tenant, token })?)?;
 
@@ -91,7 +104,7 @@ async fn login(url: Option<String>, tenant: Option<String>, format: Format) -> O
 /// A token for one workstation, and who owns it. The sign-in is not kept, since agents will run here.
 pub async fn enrollment_token(url: &str, tenant: &str) -> Outcome<(String, String)> {
     let url = with_scheme(url);
-    let signed_in = sign_in(&url, tenant).await?;
+    let signed_in = sign_in(&url, tenant, None).await?;
     signed_in.note.iter().for_each(|note| eprintln!("{}", visible(note)));
     let client = connect_to(&url, signed_in.token)?;
     let made = client.post::<Enrollment>(&["me", "enrollments"], json!({})).await;
@@ -104,8 +117,12 @@ fn with_scheme(url: &str) -> String {
     if url.contains("://") { url.trim().into() } else { format!("https://{}", url.trim()) }
 }
 
-async fn sign_in(url: &str, tenant: &str) -> Outcome<SignedIn> {
-    let anonymous = connect_to(url, String::new())?;
+/// Unless the person has chosen, it uses the browser if there is one.
+async fn sign_in(url: &str, tenant: &str, in_browser: Option<bool>) -> Outcome<SignedIn> {
+    let (anonymous, browser) = (connect_to(url, String::new())?, countersign_platform::desktop::browser());
+    if in_browser.unwrap_or(browser.is_some()) {
+        return super::browser::sign_in(&anonymous, tenant, browser.as_deref()).await;
+    }
     let begun = anonymous.post::<DeviceFlow>(&["sign-ins"], json!({ "tenant": tenant })).await?;
     eprintln!("Open {}\nand confirm the code {}. Waiting…", visible(&begun.url), visible(&begun.user_code));
     wait(&anonymous, &begun).await

@@ -10,7 +10,7 @@ use countersign_ipc::{
     vault::{Edit, Inventory},
 };
 
-use super::{classify, contract::show_fields, secrets, vault_home};
+use super::{classify, contract::show_fields, vault, vault_home};
 use crate::{
     exit::{Failure, Outcome},
     output,
@@ -24,7 +24,7 @@ pub async fn run(names: &[String], is_confirmed: bool) -> Outcome {
     if names.iter().any(|name| list.contracts().iter().all(|offer| offer.name != *name)) {
         return Err(Failure::refused("no contract of that name is published for this host"));
     }
-    let passphrase = secrets::passphrase()?;
+    let passphrase = vault::passphrase().await?;
     let revise = async |edit| {
         control::revise(&home, passphrase.clone(), edit, Clock::system()).await.map_err(classify)
     };

@@ -15,7 +15,7 @@ use countersign_platform::files;
 use countersign_record::Id;
 use serde_json::json;
 
-use super::{classify, running_home, secrets};
+use super::{classify, running_home, secrets, vault};
 use crate::{
     exit::{Failure, Outcome},
     output::{self, Format},
@@ -110,11 +110,11 @@ impl Command {
             }
             Command::Stop { id, format } => {
                 let listing =
-                    client::stop_capture(&running_home().await?, secrets::passphrase()?, id).await?;
+                    client::stop_capture(&running_home().await?, vault::passphrase().await?, id).await?;
                 format.show(&listing, || output::line(summary(&listing)))
             }
             Command::Delete { id } => {
-                client::delete_capture(&running_home().await?, secrets::passphrase()?, id).await?;
+                client::delete_capture(&running_home().await?, vault::passphrase().await?, id).await?;
                 output::line(format!("Deleted {id}."))
             }
         }
@@ -132,7 +132,7 @@ impl Start {
         let proposal =
             Proposal { contract, owner, reason, reader: reader.map_err(classify)?, expires, delete };
         proposal.check(Clock::system().now()).map_err(classify)?;
-        let listing = client::start_capture(&running_home().await?, secrets::passphrase()?, proposal)
+        let listing = client::start_capture(&running_home().await?, vault::passphrase().await?, proposal)
             .await
             .map_err(classify)?;
         format.show(&listing, || output::line(summary(&listing)))

@@ -25,7 +25,10 @@ pub struct Options {
     /// How long a call waits for a decision; keep it under the agent's own timeout [default: 45s]
     #[arg(long, value_name = "PERIOD", env = "COUNTERSIGN_APPROVAL_WAIT")]
     approval_wait: Option<Period>,
-    /// Serve all other local users, from an OS account of its own (Linux)
+    /// How often to look at this machine's agents and MCP servers; `never` keeps no inventory
+    #[arg(long, value_name = "PERIOD", env = "COUNTERSIGN_INVENTORY_EVERY", default_value = "15s", value_parser = period_or_never)]
+    inventory_every: std::option::Option<Period>,
+    /// Serve all other local users, from an OS account of its own, or on macOS as root
     #[arg(long)]
     system: bool,
     /// Where those users find the socket
@@ -33,14 +36,20 @@ pub struct Options {
     socket_dir: PathBuf,
 }
 
-pub async fn run(Options { approval_wait, system, socket_dir }: Options) -> Outcome {
+/// The field spells out the path of `Option`, or clap would take it to mean that the flag may be absent.
+fn period_or_never(text: &str) -> Result<Option<Period>, <Period as std::str::FromStr>::Err> {
+    (!text.eq_ignore_ascii_case("never")).then(|| text.parse()).transpose()
+}
+
+pub async fn run(Options { approval_wait, inventory_every, system, socket_dir }: Options) -> Outcome {
     countersign_identity::refuse_debuggers()?;
     let stop = countersign_platform::signals::stop()?;
     let home = Home::locate()?;
     let passphrase = if system { None } else { secrets::passphrase_from_file()? };
     let uses_keyring = !system && passphrase.is_none() && keyring::is_enabled(&home);
     let state = match (system, &passphrase) {
-        (true, _) => "each user runs `countersign join` once, and later `countersign unlock`",
+        (true, _) => "serves every account",
+        (false, None) if !control::has_vault(&home).await? => "has no vault yet",
         (false, Some(_)) => "its vault is unlocked",
         (false, None) if uses_keyring => "asks the keyring to unlock its vault",
         (false, None) => "its vault is locked; run `countersign unlock`",
@@ -49,6 +58,7 @@ pub async fn run(Options { approval_wait, system, socket_dir }: Options) -> Outc
         passphrase,
         public: system.then(|| Home::at(socket_dir)),
         approval_wait: approval_wait.map(|period| period.0),
+        inventory_every: inventory_every.map(|period| period.0),
     };
     let daemon = Daemon::start_with(home.clone(), settings, Clock::system()).await.map_err(classify)?;
     tracing::info!("the gateway is up, and {state}");
@@ -65,11 +75,6 @@ pub async fn run(Options { approval_wait, system, socket_dir }: Options) -> Outc
 pub async fn join() -> Outcome {
     let home = Home::locate()?;
     let gateway = client::status(&home).await?;
-    if !gateway.own_account {
-        return Err(Failure::refused(
-            "`join` is for a system service; this gateway has its vault from `enroll`",
-        ));
-    }
     if gateway.has_vault {
         return Err(Failure::refused(
             "you have a vault already; run `countersign unlock`. If you did not make it, tell your administrator",
@@ -144,7 +149,7 @@ fn describe(status: &Status) -> Outcome {
         &format!("running as pid {} under {account} account; sessions: {}", gateway.pid, gateway.sessions),
     )?;
     let vault = match (gateway.has_vault, gateway.locked) {
-        (false, _) => "none for this account; a user makes one with `countersign join`",
+        (false, _) => "none yet; it is made with the first credential",
         (true, true) => "locked; run `countersign unlock`",
         (true, false) => "unlocked",
     };

@@ -11,7 +11,7 @@ use countersign_ipc::{
 };
 use countersign_record::{Id, Period};
 
-use super::{classify, secrets, vault_home};
+use super::{classify, vault, vault_home};
 use crate::{
     exit::Outcome,
     output::{self, Format},
@@ -96,7 +96,7 @@ fn table(grants: &[GrantListing]) -> Outcome {
 }
 
 async fn ask(home: &Home, request: GrantRequest) -> Outcome<Vec<GrantListing>> {
-    control::grants(home, secrets::passphrase()?, request, Clock::system()).await.map_err(classify)
+    control::grants(home, vault::passphrase().await?, request, Clock::system()).await.map_err(classify)
 }
 
 fn holder(grant: &GrantListing) -> String {

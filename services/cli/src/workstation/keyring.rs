@@ -4,7 +4,7 @@ use countersign_clock::Clock;
 use countersign_gateway::{control, keyring};
 use countersign_ipc::home::Home;
 
-use super::{secrets, vault_home};
+use super::{vault, vault_home};
 use crate::{exit::Outcome, output};
 
 #[derive(clap::Subcommand)]
@@ -27,7 +27,7 @@ impl Command {
         match self {
             Command::Enable => enable(&home).await,
             Command::Disable => {
-                control::retire_key(&home, secrets::passphrase()?, Clock::system()).await?;
+                control::retire_key(&home, vault::passphrase().await?, Clock::system()).await?;
                 keyring::forget(&home).await;
                 output::line("The vault has a new key, and only its passphrase unlocks it.")
             }
@@ -43,7 +43,7 @@ async fn enable(home: &Home) -> Outcome {
              the vault's credentials. That includes an agent with a shell."
         );
     }
-    keyring::enable(home, secrets::passphrase()?).await?;
+    keyring::enable(home, vault::passphrase().await?).await?;
     if home.is_system() {
         return output::line("The key is in the keyring. Have `countersign unlock --keyring` run at login.");
     }

@@ -16,7 +16,7 @@ mod keyring;
 pub mod secrets;
 pub mod service;
 
-mod vault;
+pub mod vault;
 mod wrap;
 
 use std::time::Duration;
@@ -41,12 +41,13 @@ const PROGRESS_INTERVAL: Duration = Duration::from_millis(200);
 
 #[derive(clap::Subcommand)]
 pub enum Command {
-    /// Join this workstation to a server, and create its vault
+    /// Join this workstation to a server; running it again changes nothing
     #[command(after_help = "Examples:
   countersign enroll \"$TOKEN\" --name laptop-7
+  countersign enroll --token-file token.txt --owner dana
   countersign enroll --sign-in https://audit.example.com --tenant acme")]
     Enroll(enroll::Options),
-    /// Create your vault in a gateway that runs as a system service
+    /// Create your vault now, and not with the first credential
     #[command(after_help = "Example:\n  countersign join")]
     Join,
     /// Run the workstation's daemon in the foreground
@@ -178,7 +179,7 @@ impl Command {
                 grants::report_unlocked(&countersign_gateway::keyring::unlock(&running_home().await?).await?)
             }
             Command::Unlock { keyring: false } => grants::report_unlocked(
-                &client::unlock(&running_home().await?, secrets::passphrase()?).await?,
+                &client::unlock(&running_home().await?, vault::passphrase().await?).await?,
             ),
             Command::Lock => {
                 client::lock(&Home::locate()?).await?;
@@ -191,9 +192,7 @@ impl Command {
 /// Fails before anyone is asked for a passphrase in vain.
 async fn running_home() -> Outcome<Home> {
     let home = Home::locate()?;
-    if !client::status(&home).await?.has_vault {
-        return Err(Failure::refused("you have no vault in this gateway; run `countersign join`"));
-    }
+    client::status(&home).await?;
     Ok(home)
 }
 
@@ -209,7 +208,10 @@ async fn vault_home() -> Outcome<Home> {
 
 async fn revise_vault(edit: Option<Edit>) -> Outcome<Inventory> {
     let home = vault_home().await?;
-    control::revise(&home, secrets::passphrase()?, edit, Clock::system()).await.map_err(classify)
+    if edit.is_none() && !control::has_vault(&home).await? {
+        return Ok(Inventory::default());
+    }
+    control::revise(&home, vault::passphrase().await?, edit, Clock::system()).await.map_err(classify)
 }
 
 /// Gives the failure the exit status that the error calls for.

@@ -1,4 +1,4 @@
-//! `vault reset`, for a forgotten passphrase.
+//! Making the vault when it is first needed, and `vault reset` for a forgotten passphrase.
 
 use std::io::{self, IsTerminal};
 
@@ -50,6 +50,17 @@ impl Command {
             output::line(format!("The old one, which its passphrase still opens, is {}.", file.display()))
         })
     }
+}
+
+/// Asks for the passphrase. If there is no vault yet, it has one chosen, and makes the vault.
+pub async fn passphrase() -> Outcome<countersign_ipc::vault::Passphrase> {
+    let home = Home::locate()?;
+    if control::has_vault(&home).await? {
+        return secrets::passphrase();
+    }
+    let passphrase = secrets::new_passphrase()?;
+    control::create_vault(&home, passphrase.clone(), Clock::system()).await.map_err(classify)?;
+    Ok(passphrase)
 }
 
 fn confirm() -> Outcome {

@@ -39,7 +39,12 @@ impl Workstation {
         let this = Workstation::new(demo, name)?;
         let home = Home::at(&this.home);
         Vault::create(&home, &fs::read_to_string(this.folder.join("passphrase"))?.into())?;
-        link::enroll(&home, token, name, account).await?;
+        link::enroll(
+            &home,
+            token,
+            link::Newcomer { host_name: name, local_account: account, ..Default::default() },
+        )
+        .await?;
         Ok(this)
     }
 
@@ -115,6 +120,8 @@ impl Workstation {
     pub fn command(&self, arguments: &[&str]) -> Result<Command> {
         let mut command = countersign(arguments)?;
         command.env("COUNTERSIGN_HOME", &self.home).env("COUNTERSIGN_NOTIFY", "off");
+        // An inventory would tell of the real agents of whoever runs the demo.
+        command.env("COUNTERSIGN_INVENTORY_EVERY", "never");
         command.env("COUNTERSIGN_PASSPHRASE_FILE", self.folder.join("passphrase"));
         Ok(command)
     }

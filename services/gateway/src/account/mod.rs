@@ -92,7 +92,7 @@ impl Account {
         }
     }
 
-    /// A user of a system gateway who has not joined.
+    /// Its vault is made when it is first needed.
     pub(crate) fn without_vault(uid: u32, journal: Journal, clock: Clock) -> Account {
         Account {
             has_vault: AtomicBool::new(false),
@@ -112,6 +112,7 @@ impl Account {
             ));
         }
         let (home, uid, serial) = (home.clone(), self.uid, self.journal.vault_serial(self.uid).await?);
+        self.record(lifecycle(Change::VaultCreated)).await?;
         let create =
             move || Vault::create_for(&home, uid, &passphrase, serial).and_then(|_| Vault::load(&home, uid));
         *vault = tokio::task::spawn_blocking(create).await.map_err(Error::refused)??;

@@ -87,7 +87,7 @@ impl Call<'_> {
             return Err(denied(message).because(Cause::NoApprover));
         }
         if !session.account.has_vault() {
-            return Err(denied("Nobody can approve it here. Ask the user to run `countersign join`.")
+            return Err(denied("Nobody can approve it here. Ask the user to run `countersign approvals`.")
                 .because(Cause::NoApprover));
         }
         let deadline = runner.clock.deadline(self.approval_wait());

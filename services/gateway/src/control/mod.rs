@@ -21,7 +21,7 @@ use crate::{
 };
 
 use countersign_ipc::client::ask;
-pub use vault::{release_key, remove_vault, reset_vault, retire_key};
+pub use vault::{create_vault, has_vault, release_key, remove_vault, reset_vault, retire_key};
 
 pub async fn host(home: &Home) -> Result<HostStatus, Error> {
     if home.is_system() { ask(home, Request::Host).await } else { read_host(home) }

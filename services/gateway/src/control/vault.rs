@@ -13,6 +13,27 @@ use countersign_platform::{Error, process};
 use super::{lock::Claim, reach_vault, stand_in};
 use crate::{account, journal::Journal, vault::Vault};
 
+pub async fn has_vault(home: &Home) -> Result<bool, Error> {
+    if home.is_system() {
+        return Ok(countersign_ipc::client::status(home).await?.has_vault);
+    }
+    home.enrollment()?;
+    Ok(Vault::owners(home)?.contains(&process::own_uid()))
+}
+
+/// A gateway that runs unlocks it too.
+pub async fn create_vault(home: &Home, passphrase: Passphrase, clock: Clock) -> Result<(), Error> {
+    match reach_vault(home, &clock).await? {
+        Claim::Running(mut gateway) => gateway.ask(&Request::Join { passphrase }).await,
+        Claim::Held(_lock) => {
+            let journal = Journal::open(home, &home.enrollment()?, clock.clone())?;
+            account::Account::without_vault(process::own_uid(), journal, clock)
+                .create_vault(home, passphrase)
+                .await
+        }
+    }
+}
+
 pub async fn release_key(home: &Home, passphrase: Passphrase, clock: Clock) -> Result<VaultKey, Error> {
     match reach_vault(home, &clock).await? {
         Claim::Running(mut gateway) => gateway.ask(&Request::ReleaseKey { passphrase }).await,

@@ -39,13 +39,18 @@ impl Accounts {
         let by_uid = if is_system {
             // One user's damaged vault must not stop the others.
             let warn = |error: &Error| tracing::error!("{error}");
-            let others = Vault::owners(home)?.into_iter().filter(|uid| *uid != own_uid);
+            let others = Vault::owners(home)?.into_iter().filter(|uid| *uid != own_uid || own_uid == 0);
             others.filter_map(|uid| load(uid).inspect_err(warn).ok()).collect()
         } else if is_job {
             let account = Account::new(own_uid, Vault::sealed_for_good(), journal.clone(), clock.clone());
             HashMap::from([(own_uid, Arc::new(account))])
         } else {
-            HashMap::from([load(own_uid)?])
+            // Hooks need no vault, so there may be none yet.
+            Vault::owners(home)?
+                .into_iter()
+                .filter(|uid| *uid == own_uid)
+                .map(load)
+                .collect::<Result<_, _>>()?
         };
         Ok(Accounts {
             is_system,
@@ -61,7 +66,7 @@ impl Accounts {
     pub(super) async fn get(&self, uid: u32) -> Result<Arc<Account>, Error> {
         self.require_served(uid)?;
         let account = self.by_uid.lock().await.get(&uid).filter(|account| account.has_vault()).cloned();
-        account.ok_or_else(|| Error::refused("you have no vault in this gateway; run `countersign join`"))
+        account.ok_or_else(|| Error::refused("you have no vault yet; `countersign unlock` makes one"))
     }
 
     /// Recording what an account's agents do needs no vault.
@@ -95,7 +100,7 @@ impl Accounts {
 
     /// A session belongs to one account, so no user may speak for another's process.
     pub(super) fn require_owner(&self, uid: u32, pid: u32) -> Result<(), Error> {
-        if !self.is_system || process::owner(pid) == Some(uid) {
+        if !self.is_system || countersign_identity::owner(pid) == Some(uid) {
             return Ok(());
         }
         Err(Error::refused(
@@ -105,6 +110,8 @@ impl Accounts {
 
     fn require_served(&self, uid: u32) -> Result<(), Error> {
         match (self.is_system, uid == self.own_uid) {
+            // On macOS the gateway runs as root, whose agents are recorded too.
+            (true, true) if uid == 0 => Ok(()),
             (true, true) => Err(Error::refused("this is the gateway's own account; run this as a user")),
             (false, false) => {
                 Err(Error::refused("this gateway serves another account; run this as the one that enrolled"))

@@ -35,6 +35,7 @@ use crate::{
     channel::HttpChannel,
     control::lock::{self, Claim},
     hooks::{self, Hooks},
+    inventory::{Inventory, News},
     journal::{Journal, Recorder, lifecycle},
     link::Shipper,
     session::Sessions,
@@ -61,6 +62,8 @@ pub struct Settings {
     pub public: Option<Home>,
     /// How long a call waits for a decision, if not for the usual time.
     pub approval_wait: Option<Duration>,
+    /// How often it looks at the machine's agents. Without this, it keeps no inventory.
+    pub inventory_every: Option<Duration>,
 }
 
 /// The parts that a connection is handed on to. No module outside `daemon` sees this.
@@ -74,6 +77,7 @@ struct Gateway {
     runner: Arc<Runner>,
     launches: Launches,
     hooks: Hooks,
+    news: Arc<News>,
 }
 
 impl Daemon {
@@ -87,7 +91,7 @@ impl Daemon {
     }
 
     async fn launch(home: Home, settings: Settings, job: Option<Job>, clock: Clock) -> Result<Daemon, Error> {
-        let Settings { passphrase, public, approval_wait } = settings;
+        let Settings { passphrase, public, approval_wait, inventory_every } = settings;
         let approval_wait = approval_wait.unwrap_or(APPROVAL_WAIT);
         if approval_wait > REQUEST_LIFE {
             return Err(Error::usage(format!("--approval-wait is {} at most", Period(REQUEST_LIFE))));
@@ -108,7 +112,11 @@ impl Daemon {
         let accounts = Accounts::load(&home, own_account, job.is_some(), &journal, &clock)?;
         // These come first, so that a wrong passphrase or folder does not leave a start with no stop.
         if let Some(passphrase) = &passphrase {
-            accounts.get(uid).await?.prove(passphrase.clone()).await?;
+            let account = accounts.for_recording(uid).await?;
+            match account.has_vault() {
+                true => account.prove(passphrase.clone()).await?,
+                false => account.create_vault(&home, passphrase.clone()).await?,
+            }
         }
         let listener = match &public {
             Some(public) => lock::listen_for_all(&home, public)?,
@@ -153,14 +161,29 @@ impl Daemon {
             recent: Default::default(),
             stopped: Default::default(),
         });
+        let news = Arc::<News>::default();
+        let reporters = news.clone();
         let hooks = Hooks::new(hooks::Parts {
+            note_reporter: Box::new(move |pid| {
+                _ = inventory_every.map(|_| reporters.reporters.lock().insert(pid))
+            }),
             spool,
             look_again: Default::default(),
             open_calls: hooks::OpenCallFiles::open(&home, clock.now()),
             sessions: sessions.clone(),
             runner: runner.clone(),
         });
+        if let Some(every) = inventory_every {
+            let inventory =
+                Inventory::new(own_account, news.clone(), recorder.journal.clone(), clock.clone());
+            recorder.tasks.spawn(inventory.keep(
+                every,
+                news.clone(),
+                recorder.stopping.clone().cancelled_owned(),
+            ));
+        }
         let gateway = Gateway {
+            news,
             home,
             enrollment,
             recorder,
@@ -205,6 +228,11 @@ impl Daemon {
 
 /// Whether this process can be a system gateway, of which the record says that it has its own account.
 fn require_own_account() -> Result<(), Error> {
+    // macOS has no capabilities, so nothing less than root can identify other users' processes there.
+    if cfg!(target_os = "macos") {
+        let refusal = || Error::refused("on macOS, --system runs as root");
+        return process::can_inspect_other_accounts().then_some(()).ok_or_else(refusal);
+    }
     if process::is_root() {
         return Err(Error::refused("--system runs under an account made for it, not as root"));
     }

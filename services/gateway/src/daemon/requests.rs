@@ -79,17 +79,20 @@ async fn answer(gateway: &Arc<Gateway>, peer: Peer, request: Request) -> Result<
         job::admit_request(&request)?;
     }
     let account = gateway.accounts.get(peer.uid).await;
+    let any_account = gateway.accounts.for_recording(peer.uid);
     let decide = async |account: Arc<Account>, id, passphrase, decision| {
         account.prove(passphrase).await?;
         account.approvals.decide(id, decision, &account.name).await
     };
     Ok(Upgrade::Reply(match request {
-        Request::Mcp => return Ok(Upgrade::Mcp(account?, identify(gateway, peer)?)),
-        Request::Wrap(terms) => return Ok(Upgrade::Wrap(account?, identify(gateway, peer)?, terms.into())),
+        Request::Mcp => return Ok(Upgrade::Mcp(any_account.await?, identify(gateway, peer)?)),
+        Request::Wrap(terms) => {
+            return Ok(Upgrade::Wrap(any_account.await?, identify(gateway, peer)?, terms.into()));
+        }
         Request::WrappedServer { ticket } => {
             return gateway.launches.redeem(ticket).map(Upgrade::WrappedServer);
         }
-        Request::Announcements => return Ok(Upgrade::Announcements(account?)),
+        Request::Announcements => return Ok(Upgrade::Announcements(any_account.await?)),
         Request::Approver { passphrase } => {
             let account = account?;
             return account.unlock(passphrase).await.map(|()| Upgrade::Approver(account));
@@ -97,19 +100,20 @@ async fn answer(gateway: &Arc<Gateway>, peer: Peer, request: Request) -> Result<
         Request::Host => json!(control::read_host(&gateway.home)?),
         Request::Status => json!(status(gateway, gateway.accounts.for_recording(peer.uid).await.ok()).await?),
         Request::Examine => json!(crate::checkup::examine(&gateway.home, &gateway.clock).await?),
+        Request::SettingsChanged => json!(gateway.news.settings_changed.notify_one()),
         Request::Join { passphrase } => json!(gateway.accounts.join(peer.uid, passphrase).await?),
         Request::Programs => {
             json!(
                 gateway
                     .sessions
-                    .of(&account?)
+                    .of(&any_account.await?)
                     .await
                     .iter()
                     .map(|session| program(session))
                     .collect::<Vec<_>>()
             )
         }
-        Request::Approvals => json!(account?.approvals.waiting(WaitingRequest::clone)),
+        Request::Approvals => json!(any_account.await?.approvals.waiting(WaitingRequest::clone)),
         Request::Approve { id, passphrase } => {
             json!(decide(account?, id, passphrase, Decision::Approved).await?)
         }
@@ -133,7 +137,7 @@ async fn answer(gateway: &Arc<Gateway>, peer: Peer, request: Request) -> Result<
             let account = gateway.accounts.for_recording(peer.uid).await?;
             json!(gateway.hooks.ask(&account, identify(gateway, peer)?, *message, values).await?)
         }
-        Request::Lock => json!(account?.lock().await?),
+        Request::Lock => json!(any_account.await?.lock().await?),
         Request::ReleaseKey { passphrase } => json!(account?.release_key(passphrase).await?),
         Request::RetireKey { passphrase } => json!(account?.retire_key(passphrase).await?),
         Request::UnlockWithKey { key } => {

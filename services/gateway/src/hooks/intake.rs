@@ -208,10 +208,14 @@ impl Intake {
         if !self.limit.admit(self.parts.runner.clock.uptime()) {
             return Err(Error::refused("this account has sent too many reports, and must wait"));
         }
-        let is_own = |process: &ProcessIdentity| process::owner(process.pid()) == Some(self.account.uid);
+        let is_own =
+            |process: &ProcessIdentity| countersign_identity::owner(process.pid()) == Some(self.account.uid);
         let running = agent.cloned().or_else(|| claim.as_ref()?.running().filter(is_own));
         let session = match running {
-            Some(process) => self.session_of(&process, &report.client).await?,
+            Some(process) => {
+                (self.parts.note_reporter)(process.pid());
+                self.session_of(&process, &report.client).await?
+            }
             None => None,
         };
         let is_delayed = agent.is_none() || session.is_none();

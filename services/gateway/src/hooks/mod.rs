@@ -34,6 +34,8 @@ pub(crate) struct Hooks {
 /// What the accounts' tasks share.
 pub(crate) struct Parts {
     pub spool: Spool,
+    /// It is given the pid of each agent that reports.
+    pub note_reporter: Box<dyn Fn(u32) + Send + Sync>,
     /// Told whenever the spool may soon hold something.
     pub look_again: Notify,
     pub open_calls: OpenCallFiles,

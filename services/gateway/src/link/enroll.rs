@@ -10,33 +10,21 @@ use countersign_wire::{EnrollmentToken, PROTOCOL, rpc::EnrollRequest};
 use super::{LinkError, connection};
 use crate::{journal, orders::Blocks};
 
+/// What a host says of itself when it joins.
+#[derive(Default)]
+pub struct Newcomer<'a> {
+    pub host_name: &'a str,
+    pub local_account: &'a str,
+    pub owner: Option<&'a str>,
+    /// It lasts for one CI job.
+    pub is_ephemeral: bool,
+    /// Its gateway will serve all other accounts.
+    pub is_system: bool,
+}
+
 /// Joins the token's tenant, and leaves keys, a certificate and an empty journal in `home`.
-pub async fn enroll(
-    home: &Home,
-    token: &str,
-    host_name: &str,
-    local_account: &str,
-) -> Result<Enrollment, LinkError> {
-    join(home, token, host_name, local_account, false).await
-}
-
-/// Likewise, as a host that lasts for one CI job.
-pub async fn enroll_ephemeral(
-    home: &Home,
-    token: &str,
-    host_name: &str,
-    local_account: &str,
-) -> Result<Enrollment, LinkError> {
-    join(home, token, host_name, local_account, true).await
-}
-
-async fn join(
-    home: &Home,
-    token: &str,
-    host_name: &str,
-    local_account: &str,
-    is_ephemeral: bool,
-) -> Result<Enrollment, LinkError> {
+pub async fn enroll(home: &Home, token: &str, newcomer: Newcomer<'_>) -> Result<Enrollment, LinkError> {
+    let Newcomer { host_name, local_account, owner, is_ephemeral, is_system } = newcomer;
     let token: EnrollmentToken = token.parse()?;
     if home.enrollment_file().exists() {
         return Err(LinkError::AlreadyEnrolled);
@@ -59,6 +47,8 @@ async fn join(
         signing_key: signing_key.verifying_key().to_bytes().to_vec(),
         certificate: connection::certificate_request(token.tenant, &tls_key, &signing_key),
         ephemeral: is_ephemeral,
+        owner: owner.map(Into::into),
+        system: is_system,
     };
     let answer = connection::anonymous(&token.address, token.pin).await?.enroll(request).await?.into_inner();
     let enrollment = (|| {
@@ -89,4 +79,8 @@ async fn join(
     home.save_enrollment(&enrollment)?;
     fs::remove_file(pending)?;
     Ok(enrollment)
+}
+
+pub fn tenant_of(token: &str) -> Result<Id, LinkError> {
+    Ok(token.parse::<EnrollmentToken>()?.tenant)
 }

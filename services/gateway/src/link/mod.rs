@@ -14,7 +14,7 @@ use countersign_wire::BadToken;
 
 use crate::journal::{JournalError, ReceiptError};
 
-pub use enroll::{enroll, enroll_ephemeral};
+pub use enroll::{Newcomer, enroll, tenant_of};
 pub(crate) use probe::{ProbeError, probe};
 pub(crate) use retire::retire;
 pub use route::{ConnectError, proxy_for};

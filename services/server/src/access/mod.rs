@@ -24,12 +24,12 @@ use countersign_record::{Id, Time};
 pub(crate) use groups::map_group;
 pub use oidc::ProviderListing;
 pub(crate) use oidc::{
-    begin_code_flow, begin_device_flow, describe_provider, finish_code_flow, poll_device_flow,
-    remove_provider, set_provider,
+    begin_code_flow, begin_device_flow, begin_terminal_flow, describe_provider, finish_code_flow,
+    pass_to_terminal, poll_device_flow, remove_provider, set_provider,
 };
 pub(crate) use people::{
     add_person, check_name, disable_person, enable_person, find_person, grant_roles, link_subject,
-    list_people,
+    list_people, spelling_of,
 };
 pub(crate) use roles::Permission;
 pub(crate) use suspension::{refuse_if_suspended, set_suspended};

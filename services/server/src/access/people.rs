@@ -158,6 +158,13 @@ pub(crate) async fn check_name(transaction: &mut Transaction, name: &str) -> Res
     }
 }
 
+/// The name as the person has it, or as a new one may. A host cannot know the letter case.
+pub(crate) async fn spelling_of(transaction: &mut Transaction, name: &str) -> Result<String> {
+    let known = if LABEL.accepts(name) { store::people::namesake(transaction, name).await? } else { None };
+    let name = known.map_or(name.into(), |known| known.name);
+    check_name(transaction, &name).await.map(|_| name)
+}
+
 pub(super) async fn link(append: &mut Append<'_>, by: &str, name: &str, subject: Option<&str>) -> Result<()> {
     let mut issuer = None;
     if let Some(subject) = subject {
@@ -174,7 +181,7 @@ pub(super) async fn link(append: &mut Append<'_>, by: &str, name: &str, subject:
     service_log::write(append, [Entry::act(by, act::Kind::SubjectLinked(linked))]).await
 }
 
-fn granting(by: &str, name: &str, roles: &[Role]) -> Entry {
+pub(super) fn granting(by: &str, name: &str, roles: &[Role]) -> Entry {
     Entry::act(by, act::Kind::RolesGranted(RolesGranted { person: name.into(), roles: roles::names(roles) }))
 }
 

@@ -41,6 +41,12 @@ impl Caller {
         Ok(Viewer { tenant: self.with(Permission::SeeOwnEvents)?.clone(), only })
     }
 
+    /// For someone with no role, once their workstation has vouched for them.
+    pub fn viewer_of_own(&self) -> Result<Viewer> {
+        log::check_deletions_are_replayed(&self.tenant)?;
+        Ok(Viewer { tenant: self.with(Permission::SeeSelf)?.clone(), only: Some(self.person.clone()) })
+    }
+
     /// For counts by the `filters` of these names. Whoever may see no event must not pick a person out.
     pub fn viewer_of_counts(&self, filters: &[String]) -> Result<Viewer> {
         let tenant = self.with(Permission::SeeCounts)?.clone();

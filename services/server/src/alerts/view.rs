@@ -1,7 +1,7 @@
 //! An alert as people and webhooks see it. All that it says of an action is read from that action, each time.
 
-use countersign_api::{Alert, BuiltIn};
-use countersign_record::{Id, Time, sentence};
+use countersign_api::{ActorView, Alert, BuiltIn, InventoryAgent};
+use countersign_record::{Id, Time, Word, sentence};
 use countersign_store::{
     self as store, Transaction,
     alerts::{AlertFilter, AlertRow},
@@ -69,6 +69,13 @@ async fn view(tenant: &Tenant, transaction: &mut Transaction, row: AlertRow) -> 
                 alert.actor = Some(missed.actor);
             }
         }
+        Some((first, chain))
+            if [BuiltIn::AGENT_UNRECORDED, BuiltIn::NEW_MCP_SERVER].map(Some).contains(&built_in) =>
+        {
+            if let Some(agent) = store::search::agent_in_record(transaction, chain, first.sequence).await? {
+                describe_agent(&mut alert, agent);
+            }
+        }
         Some((first, _)) => {
             if let Some((_, action)) = store::search::find_action(transaction, scope, first).await? {
                 (alert.sentence, alert.actor) = (action.sentence.clone(), Some(action.actor.clone()));
@@ -77,6 +84,30 @@ async fn view(tenant: &Tenant, transaction: &mut Transaction, row: AlertRow) -> 
         }
     }
     Ok(alert)
+}
+
+fn describe_agent(alert: &mut Alert, InventoryAgent { place, cause, servers, .. }: InventoryAgent) {
+    let actor = ActorView {
+        host: place.host,
+        host_id: place.host_id,
+        local_account: place.account,
+        person: place.person,
+        process_session: Id::default(),
+        program: place.client,
+        context: Default::default(),
+    };
+    let names = servers.iter().map(|server| {
+        format!("{} ({})", server.name, server.destination.as_ref().unwrap_or(&server.transport))
+    });
+    alert.sentence = match alert.rule == BuiltIn::AGENT_UNRECORDED.name {
+        true => sentence::found_agent(cause.as_deref().and_then(Word::from_word), &actor.in_a_sentence()),
+        false => format!(
+            "The agent {} has a new MCP server: {}.",
+            actor.in_a_sentence(),
+            Vec::from_iter(names).join(", ")
+        ),
+    };
+    alert.actor = Some(actor);
 }
 
 async fn why(

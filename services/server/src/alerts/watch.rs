@@ -6,6 +6,7 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use countersign_api::BuiltIn;
+use countersign_record::Id;
 use countersign_rules::Subject;
 use countersign_store::{
     self as store, Transaction,
@@ -96,18 +97,33 @@ async fn find_matches(
         matches.extend(matching::matches(&attempt, kind, in_force, &versions));
         tokio::task::consume_budget().await;
     }
-    for (chain, sequence, host, account) in arrivals.missed_reports(transaction).await? {
-        let cause = BuiltIn::REPORTS_MISSED.into();
+    let mut add = |kind: BuiltIn, (chain, sequence, host, account), scope| {
+        let cause = kind.into();
         matches.push(Match {
             cause,
             host,
             account,
-            scope: None,
+            scope,
             chain,
             first_sequence: sequence,
             sequence,
             call: None,
         });
+    };
+    for record in arrivals.missed_reports(transaction).await? {
+        add(BuiltIn::REPORTS_MISSED, record, None);
+    }
+    for agent in arrivals.agents(transaction).await? {
+        let record = || (agent.chain, agent.sequence, agent.host, agent.account.clone());
+        // Each agent, and each set of servers, gets an alert of its own.
+        let scope =
+            |about: &str| Some(Id::from_bytes(tenant.keys.search.digest("alert scope", about.as_bytes())));
+        if agent.is_newly_unrecorded {
+            add(BuiltIn::AGENT_UNRECORDED, record(), scope(&agent.client));
+        }
+        if !agent.new_servers.is_empty() {
+            add(BuiltIn::NEW_MCP_SERVER, record(), scope(&agent.new_servers.concat()));
+        }
     }
     Ok(matches)
 }

@@ -1,14 +1,14 @@
 //! Enrolments and hosts.
 
 use axum::Json;
-use countersign_api::{Enrollment, Host, TokenKind};
+use countersign_api::{Enrollment, Host, InventoryAgent, InventoryServer, TokenKind};
 use countersign_record::{Id, grammar::REASON};
 
 use crate::{
     access::Permission::{Administer, CheckIntegrity, EnrollOwnHost},
     error::Error,
     fleet,
-    http::{Created, Handled, List, Paging, Request, Routes, terms, then},
+    http::{Created, Handled, List, Paging, Request, Routes, filters, terms, then},
 };
 
 pub(super) fn add(routes: &mut Routes) {
@@ -28,6 +28,18 @@ pub(super) fn add(routes: &mut Routes) {
     );
     routes.add("GET /v1/hosts", CheckIntegrity, "The fleet", hosts);
     routes.add("GET /v1/hosts/{id}", CheckIntegrity, "One host", host);
+    routes.add(
+        "GET /v1/inventory/agents",
+        CheckIntegrity,
+        "Each account's agents, and whether they are recorded",
+        agents,
+    );
+    routes.add(
+        "GET /v1/inventory/servers",
+        CheckIntegrity,
+        "The MCP servers in those agents' settings",
+        servers,
+    );
     routes.add("POST /v1/hosts/{id}/labels", Administer, "Replace a host's labels", label);
     routes.add("POST /v1/hosts/{id}/revoke", Administer, "End a host's shipping for good", revoke);
 }
@@ -72,6 +84,28 @@ fn hosts(request: &mut Request) -> Handled<List<Host>> {
         Ok(paging.page(
             &tenant,
             hosts.into_iter().filter(|host| Some(host.id) != after).map(|host| (host.id, host)),
+        ))
+    })
+}
+
+fn agents(request: &mut Request) -> Handled<List<InventoryAgent>> {
+    let (filter, paging) =
+        (filters::inventory(&mut request.query)?, Paging::read("agents", &mut request.query)?);
+    then(async move |tenant, _| {
+        Ok(paging.page(
+            &tenant,
+            fleet::list_agents(&tenant, &filter, paging.after(&tenant)?, paging.wanted()).await?,
+        ))
+    })
+}
+
+fn servers(request: &mut Request) -> Handled<List<InventoryServer>> {
+    let (filter, paging) =
+        (filters::inventory(&mut request.query)?, Paging::read("servers", &mut request.query)?);
+    then(async move |tenant, _| {
+        Ok(paging.page(
+            &tenant,
+            fleet::list_servers(&tenant, filter, paging.after(&tenant)?, paging.wanted()).await?,
         ))
     })
 }

@@ -31,6 +31,12 @@ pub(super) fn add(routes: &mut Routes) {
         disable,
     );
     routes.add("POST /v1/people/{id}/enable", Administer, "Let a disabled person sign in again", enable);
+    routes.add(
+        "POST /v1/people/{id}/remove",
+        Administer,
+        "Take back a mistyped person, who has never signed in",
+        remove,
+    );
     routes.add("GET /v1/groups", SeePeople, "The provider's groups that give roles", groups);
     routes.add("POST /v1/groups", Administer, "Replace the roles that a group gives", map_group);
     routes.add(
@@ -95,8 +101,18 @@ fn link(request: &mut Request) -> Handled<Json<Person>> {
 fn disable(request: &mut Request) -> Handled<Json<Person>> {
     let (name, reason): (String, _) =
         (request.id("person")?, request.body.text("reason", "Why; it is recorded", REASON)?);
+    let about = "Also revoke the hosts on which they only have an account";
+    let revokes_all = request.body.flag("revoke_hosts", about)?.unwrap_or(false);
     then(async move |tenant, caller| {
-        access::disable_person(&tenant, &caller.person, reason.as_deref(), &name).await.map(Json)
+        fleet::disable_leaver(&tenant, &caller.person, reason.as_deref(), &name, revokes_all).await.map(Json)
+    })
+}
+
+fn remove(request: &mut Request) -> Handled<Json<Person>> {
+    let (name, reason): (String, _) =
+        (request.id("person")?, request.body.text("reason", "Why; it is recorded", REASON)?);
+    then(async move |tenant, caller| {
+        fleet::remove_person(&tenant, &caller.person, reason.as_deref(), &name).await.map(Json)
     })
 }
 

@@ -44,6 +44,7 @@ fn start_tenant_jobs(tenant: &Arc<Tenant>) {
     start(shared, "blocks", tenant, orders::watch);
     start(shared, "witnesses", tenant, log::gather_cosignatures);
     start(shared, "alerts", tenant, alerts::watch);
+    start(shared, "accounts", tenant, crate::fleet::map_new_accounts);
     start(shared, "delivery", tenant, delivery::deliver);
     start(shared, "silence", tenant, integrity::watch_for_silence);
     start(shared, "verify_new", tenant, integrity::keep_verifying_new);

@@ -20,8 +20,9 @@ pub(crate) fn severity(item: &Value) -> Option<Severity> {
         _ => Some(Severity::Low),
     };
     let lifecycle = item["lifecycle"]["change"].as_str().unwrap_or_default();
-    let is_grave =
-        action["effect"] == "destructive" || ["reports_missed", "journal_damaged"].contains(&lifecycle);
+    let is_grave = action["effect"] == "destructive"
+        || ["reports_missed", "journal_damaged"].contains(&lifecycle)
+        || item["lifecycle"]["cause"].is_string();
     let has_failed =
         result["category"].as_str().is_some_and(|word| !["running", "completed"].contains(&word));
     let others = [is_grave.then_some(Severity::Medium), has_failed.then_some(Severity::Low)];

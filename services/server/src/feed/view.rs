@@ -143,7 +143,9 @@ fn add(view: &mut EventView, kind: &Kind) -> &'static str {
                     last_sequence: damage.last_sequence,
                     lost: damage.lost,
                 }),
-                version: it.version.clone(),
+                cause: it.agent.as_ref().and_then(|agent| agent.cause.map(|_| agent.cause().word().into())),
+                servers: it.agent.as_ref().map(|agent| agent.servers.iter().map(Into::into).collect()),
+                version: it.agent.as_ref().map_or(&it.version, |agent| &agent.version).clone(),
             });
             "lifecycle"
         }

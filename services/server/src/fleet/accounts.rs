@@ -45,6 +45,42 @@ pub(crate) async fn map_account(
     record(service_log::begin(tenant).await?, by, host, account, person, is_correction).await
 }
 
+async fn check_voucher(caller: &Caller, host: Id, account: &str, signature: &[u8]) -> Result<()> {
+    let (tenant, me) = (caller.with(access::Permission::SeeSelf)?, caller.me());
+    if me.kind != TokenKind::SignIn {
+        return Err(Error::Conflict("only a sign-in speaks for a local account; run `countersign login`"));
+    }
+    let key = super::signing_key(&mut tenant.begin().await?, host).await?;
+    match (AccountClaim { host, token: me.token_id, account }).is_signed(&key, signature) {
+        true => Ok(()),
+        false => {
+            Err(Error::Forbidden("the host's gateway has not vouched for this account and sign-in".into()))
+        }
+    }
+}
+
+/// It needs no role. A sign-in alone would not do, since at some providers anyone can take a colleague's name.
+pub(crate) async fn own_records(
+    caller: &Caller,
+    host: Id,
+    account: &str,
+    signature: &[u8],
+) -> Result<access::Viewer> {
+    check_voucher(caller, host, account, signature).await?;
+    let spans =
+        store::accounts::spans_on(&mut caller.with(access::Permission::SeeSelf)?.begin().await?, &[host])
+            .await?;
+    if !spans
+        .iter()
+        .any(|span| span.account == account && span.until.is_none() && span.person == caller.person)
+    {
+        return Err(Error::Forbidden(
+            "this local account does not map to you; ask an administrator to map it".into(),
+        ));
+    }
+    caller.viewer_of_own()
+}
+
 /// Takes only an account that is nobody's, since whatever runs under it can get its gateway's word.
 pub(crate) async fn claim_account(
     caller: &Caller,
@@ -52,17 +88,8 @@ pub(crate) async fn claim_account(
     account: &str,
     signature: &[u8],
 ) -> Result<AccountMapping> {
-    let tenant = caller.with(access::Permission::SeeSelf)?;
-    let me = caller.me();
-    if me.kind != TokenKind::SignIn {
-        return Err(Error::Conflict("only a sign-in claims an account; an administrator can map it"));
-    }
-    let key = super::signing_key(&mut tenant.begin().await?, host).await?;
-    if !(AccountClaim { host, token: me.token_id, account }).is_signed(&key, signature) {
-        return Err(Error::Forbidden(
-            "the host's gateway has not vouched for this account and sign-in".into(),
-        ));
-    }
+    check_voucher(caller, host, account, signature).await?;
+    let (tenant, me) = (caller.with(access::Permission::SeeSelf)?, caller.me());
     let mut append = service_log::begin(tenant).await?;
     match spans_of(&mut append, host, account).await?.pop().filter(|span| span.until.is_none()) {
         Some(span) if span.person == me.person => Ok(mapping(account, Some(&span.person), span.since)),

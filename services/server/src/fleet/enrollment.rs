@@ -12,6 +12,7 @@ use countersign_wire::{rpc, tls::HostCertificate};
 
 use super::tokens;
 use crate::{
+    access,
     error::{Error, Result},
     log::State,
     orders,
@@ -45,6 +46,15 @@ pub(crate) async fn enroll(tenant: &Tenant, request: rpc::EnrollRequest) -> Resu
         Err(Error::NotFound(_)) => {
             let token = tokens::find(&mut append.transaction, enrollment).await?;
             tokens::check_usable(&token, tenant.now())?;
+            let owner = match (token.owner, &request.owner) {
+                (Some(owner), Some(named)) if !owner.eq_ignore_ascii_case(named) => {
+                    return Err(Error::Invalid("that token is for another owner; leave out --owner".into()));
+                }
+                (None, Some(named)) => Some(access::spelling_of(&mut append.transaction, named).await?),
+                (owner, _) => owner,
+            };
+            // A system gateway enrols from its own account, and its owner works under another.
+            let account_pattern = token.account_pattern.or(owner.clone().filter(|_| request.system));
             let enrolled = HostEnrolled {
                 host: host.to_vec(),
                 signing_key: request.signing_key,
@@ -54,7 +64,8 @@ pub(crate) async fn enroll(tenant: &Tenant, request: rpc::EnrollRequest) -> Resu
                 host: host.to_vec(),
                 name: request.host_name,
                 local_account: request.local_account,
-                owner: token.owner,
+                owner,
+                account_pattern,
                 ephemeral: request.ephemeral,
             };
             let named = Entry::act(SERVER, act::Kind::HostNamed(named));

@@ -25,7 +25,13 @@ pub(crate) async fn overview(tenant: &Tenant, most: i64) -> Result<Vec<Host>> {
 
 async fn select(tenant: &Tenant, choice: store::hosts::Choice, most: i64) -> Result<Vec<Host>> {
     let silent_before = tenant.now() - tenant.shared.config.integrity.silent_after.0;
-    Ok(store::hosts::list(&mut tenant.begin().await?, choice, most, silent_before).await?)
+    let mut transaction = tenant.begin().await?;
+    let mut hosts = store::hosts::list(&mut transaction, choice, most, silent_before).await?;
+    let mut inventories =
+        store::search::inventories(&mut transaction, &Vec::from_iter(hosts.iter().map(|host| host.id)))
+            .await?;
+    hosts.iter_mut().for_each(|host| host.inventory = inventories.remove(&host.id));
+    Ok(hosts)
 }
 
 pub(crate) async fn find_host(tenant: &Tenant, id: Id) -> Result<Host> {

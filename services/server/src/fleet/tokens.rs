@@ -27,6 +27,7 @@ pub(crate) struct EnrollmentTerms {
     pub label: Option<String>,
     pub host_labels: Vec<String>,
     pub owner: Option<String>,
+    pub account_pattern: Option<String>,
     pub uses: u32,
     pub lifetime: Duration,
 }
@@ -68,7 +69,14 @@ pub(crate) async fn issue_own_enrollment(tenant: &Tenant, person: &str) -> Resul
     issue(
         append,
         person,
-        EnrollmentTerms { label, host_labels: Vec::new(), owner, uses: 1, lifetime: OWN_TOKEN_LIFE },
+        EnrollmentTerms {
+            label,
+            host_labels: Vec::new(),
+            owner,
+            account_pattern: None,
+            uses: 1,
+            lifetime: OWN_TOKEN_LIFE,
+        },
         Id::random(),
     )
     .await
@@ -117,6 +125,7 @@ async fn issue(mut append: Append<'_>, by: &str, terms: EnrollmentTerms, request
         label: terms.label,
         host_labels: terms.host_labels,
         owner: terms.owner,
+        account_pattern: terms.account_pattern,
         uses: terms.uses,
         expires_at_ms: (tenant.now() + terms.lifetime).ms(),
     };

@@ -127,3 +127,12 @@ pub(crate) fn conversation(query: &mut Fields) -> Result<ActionFilter> {
     let client = query.text("client", "The agent client", NAME)?.map(|name| name.to_ascii_lowercase());
     Ok(ActionFilter { actor: actor(query)?, client, ..ActionFilter::default() })
 }
+
+pub(crate) fn inventory(query: &mut Fields) -> Result<countersign_store::search::InventoryFilter> {
+    Ok(countersign_store::search::InventoryFilter {
+        host: query.text("host", "A host's name or id", LABEL)?,
+        client: query.text("client", "An agent client, such as `codex`", NAME)?,
+        recorded: query.flag("recorded", "Whether the agent is recorded")?,
+        has_servers: false,
+    })
+}

@@ -38,7 +38,15 @@ pub(crate) fn block_subjects(fields: &mut Fields) -> Result<Vec<Subject>> {
 }
 
 pub(crate) fn enrollment_terms(body: &mut Fields) -> Result<EnrollmentTerms> {
+    let about = "The name of each local account's person, such as `{account}@example.com`";
+    let account_pattern = body.text("account_pattern", about, LABEL)?;
+    if account_pattern.as_ref().is_some_and(|pattern| !pattern.contains(crate::fleet::PLACEHOLDER)) {
+        return Err(crate::error::Error::Invalid(
+            "the pattern for accounts must have `{account}` in it".into(),
+        ));
+    }
     Ok(EnrollmentTerms {
+        account_pattern,
         label: body.text("label", "What it is for; its hosts get that as a label", LABEL)?,
         host_labels: labels(body, "host_labels", "More labels for its hosts")?,
         owner: body.text("owner", "The person whose workstation it is", LABEL)?,

@@ -281,6 +281,9 @@ impl DeletionRules {
                 it.person.as_ref(),
                 Time::from_ms(it.since_at_ms),
             ),
+            act::Kind::PersonRemoved(removed) => {
+                self.spans.values_mut().for_each(|spans| spans.retain(|span| span.person != removed.person));
+            }
             act::Kind::DeletionsCounted(it) if it.is_final => self.is_counted = Some(true),
             _ => {}
         }

@@ -15,7 +15,8 @@ use crate::{
 const SHARED: &str = "NULL::bigint, NULL::bigint";
 
 /// Each search table, its key, and how a row of it gives its chain and record.
-const TABLES: [(&str, &str, &str); 8] = [
+const TABLES: [(&str, &str, &str); 9] = [
+    ("inventory", "chain, sequence", "chain, sequence"),
     ("actors", "id", SHARED),
     ("action_kinds", "id", SHARED),
     ("action_steps", "kind, position", SHARED),

@@ -5,7 +5,7 @@ use std::ops::Range;
 
 use countersign_record::{Id, Time, schema::Action};
 
-use super::{Records, groups::action_of_kind};
+use super::{Records, groups::action_of_kind, inventory::NEW_SERVERS};
 use crate::{Result, Transaction, database::Planning, values::from_row};
 
 const MOST_LEAVES: u64 = 8192;
@@ -62,7 +62,31 @@ from_row!(ArrivedAttempt { chain, first_sequence, sequence, kind = "shape", call
     decision, category, rules_version, delayed_seconds, host, account, client, permission_mode, host_labels = "labels",
     rules_held, held_at = "held_ms", holds_labels });
 
+pub struct ArrivedAgent {
+    pub chain: i64,
+    pub sequence: i64,
+    pub host: Id,
+    pub account: String,
+    pub client: String,
+    /// It was recorded, or unknown, until this record.
+    pub is_newly_unrecorded: bool,
+    pub new_servers: Vec<String>,
+}
+
+from_row!(ArrivedAgent { chain, sequence, host, account, client, is_newly_unrecorded, new_servers });
+
 impl Arrivals {
+    pub async fn agents(&self, transaction: &mut Transaction) -> Result<Vec<ArrivedAgent>> {
+        let sql = format!(
+            "SELECT i.*, {NEW_SERVERS} AS new_servers, i.cause IS NOT NULL AND (
+                SELECT cause FROM inventory WHERE tenant = $1 AND chain = i.chain AND sequence < i.sequence
+                    AND account = i.account AND client = i.client ORDER BY sequence DESC LIMIT 1
+             ) IS NULL AS is_newly_unrecorded
+             FROM {RECORDS}, LATERAL (SELECT * FROM inventory WHERE client IS NOT NULL AND {IN_RECORDS}) i"
+        );
+        let [chains, firsts, lasts] = &self.records;
+        transaction.all(&sql, &[chains, firsts, lasts]).await
+    }
     /// The first of these leaves, up to about 20,000 records.
     pub async fn read(transaction: &mut Transaction, leaves: Range<u64>) -> Result<Arrivals> {
         let sql = "SELECT c.number, r.first, r.last, r.newest FROM (

@@ -53,6 +53,7 @@ pub async fn delete_rows(
                     RETURNING actor),
               m AS (DELETE FROM missed_reports t USING r WHERE t.tenant = $1 AND t.chain = r.chain AND t.sequence BETWEEN r.first AND r.last
                     RETURNING actor),
+              i AS (DELETE FROM inventory t USING r WHERE t.tenant = $1 AND t.chain = r.chain AND t.sequence BETWEEN r.first AND r.last),
               o AS (DELETE FROM other_targets t USING r WHERE t.tenant = $1 AND t.chain = r.chain AND t.sequence BETWEEN r.first AND r.last)
          SELECT array(SELECT actor FROM a UNION SELECT actor FROM s UNION SELECT actor FROM d UNION SELECT actor FROM m),
                 array(SELECT DISTINCT shape FROM a),

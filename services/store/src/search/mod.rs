@@ -1,5 +1,5 @@
 //! Owns the search rows, which are derived from the records: `attempts` with their `other_targets`, `sessions`,
-//! `decisions` and `missed_reports`; the `actors`, `action_kinds` and `action_steps` that they share; and `daily_counts`.
+//! `decisions`, `inventory` and `missed_reports`; the `actors`, `action_kinds` and `action_steps` that they share; and `daily_counts`.
 
 mod actions;
 mod arrivals;
@@ -11,6 +11,7 @@ mod deletion;
 mod dictionaries;
 mod filter;
 mod groups;
+mod inventory;
 mod missed;
 mod paging;
 mod places;
@@ -20,7 +21,7 @@ mod sessions;
 mod stats;
 
 pub use actions::{ActionFilter, actions, find_action};
-pub use arrivals::{Arrivals, ArrivedAttempt, ArrivedKind};
+pub use arrivals::{Arrivals, ArrivedAgent, ArrivedAttempt, ArrivedKind};
 pub use conversations::conversations;
 pub(crate) use daily_counts::note_deletions_counted;
 pub use daily_counts::{DailyCounts, drop_uncounted, uncounted};
@@ -31,6 +32,7 @@ pub use filter::{
     scripts_run_by,
 };
 pub use groups::{Group, each_group};
+pub use inventory::{AgentKey, InventoryFilter, agent_in_record, inventories, inventory_agents};
 pub use missed::{MissedReports, missed_in_record, missed_on_host, missed_reports};
 pub use places::{Place, busiest_places};
 pub use projection::BatchRows;

@@ -31,6 +31,7 @@ pub struct BatchRows {
     pub(super) superseded: Vec<Start>,
     pub(super) other_targets: Vec<(Origin, i64)>,
     pub(super) missed_reports: Vec<MissedRow>,
+    pub(super) inventory: Vec<(Origin, Id, countersign_record::schema::Lifecycle)>,
     pub(super) sessions: Vec<(Origin, i64, Session)>,
     pub(super) decisions: Vec<DecisionRow>,
     pub(super) ended_sessions: Vec<(Origin, Id)>,
@@ -133,6 +134,7 @@ impl BatchRows {
             .chain(self.ended_sessions.iter_mut().map(|(origin, _)| origin))
             .chain(self.other_targets.iter_mut().map(|(origin, _)| origin))
             .chain(self.missed_reports.iter_mut().map(|row| &mut row.origin))
+            .chain(self.inventory.iter_mut().map(|(origin, ..)| origin))
             .chain(&mut self.restarts);
         origins.for_each(|origin| origin.chain = chain);
         self.superseded.iter_mut().for_each(|start| start.chain = chain);
@@ -176,6 +178,18 @@ impl BatchRows {
                     let actions = it.scopes.iter().map(|it| it.action.as_str()).collect::<Vec<_>>().join(" ");
                     let (session, actor) = (id(&actor.session_id), self.actor(keys, actor, None));
                     self.decisions.push(DecisionRow { origin, actor, session, authority, actions });
+                }
+            }
+            Some(Kind::Lifecycle(event)) if event.change() == Change::InventoryBegun => {
+                self.inventory.push((
+                    origin,
+                    self.host,
+                    countersign_record::schema::Lifecycle { version: event.version, ..Default::default() },
+                ));
+            }
+            Some(Kind::Lifecycle(event)) if event.change() == Change::AgentFound => {
+                if event.local_account.is_some() && event.subject.is_some() && event.agent.is_some() {
+                    self.inventory.push((origin, self.host, event));
                 }
             }
             Some(Kind::Lifecycle(event)) => {

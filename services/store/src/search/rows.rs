@@ -46,6 +46,7 @@ impl<'a> Projection<'a> {
         self.insert_decisions(transaction, tail).await?;
         self.insert_sessions(transaction, tail).await?;
         self.insert_missed_reports(transaction, tail).await?;
+        self.insert_inventory(transaction, tail).await?;
         self.insert_other_targets(transaction, tail).await?;
         self.insert_attempts(transaction, tail).await
     }
@@ -78,6 +79,28 @@ impl<'a> Projection<'a> {
             .column("actor", |row| row.actor)
             .column("count", |row| row.count.cast_signed())
             .run(transaction, &self.tables.name("missed_reports"), tail)
+            .await
+    }
+
+    async fn insert_inventory(&self, transaction: &mut Transaction, tail: &'static str) -> Result<()> {
+        Insert::new(transaction.tenant, &self.all(|rows| &rows.inventory))
+            .column("chain", |(origin, ..)| origin.chain)
+            .column("sequence", |(origin, ..)| origin.sequence)
+            .column("occurred_ms", |(origin, ..)| origin.occurred_ms)
+            .column("host", |(_, host, _)| host.0)
+            .column("account", |(.., event)| event.local_account.clone())
+            .column("client", |(.., event)| event.subject.clone())
+            .column("version", |(.., event)| {
+                event.agent.as_ref().map_or(&event.version, |agent| &agent.version).clone()
+            })
+            .column("cause", |(.., event)| event.agent.as_ref()?.cause)
+            .column("servers", |(.., event)| {
+                event.agent.as_ref().map(|agent| super::inventory::lines(&agent.servers)).unwrap_or_default()
+            })
+            .column("servers_dropped", |(.., event)| {
+                event.agent.as_ref().map_or(0, |agent| i64::from(agent.servers_dropped))
+            })
+            .run(transaction, &self.tables.name("inventory"), tail)
             .await
     }
 

@@ -51,7 +51,6 @@ proptest::proptest! {
 
 #[test]
 fn arguments_that_cannot_be_read_give_an_opaque_step() {
-    let agent = Agent::new("claude-code");
     for (tool, arguments) in [
         ("Bash", json!({ "command": 7 })),
         ("Bash", json!({ "command": ["rm", 7] })),
@@ -63,6 +62,7 @@ fn arguments_that_cannot_be_read_give_an_opaque_step() {
         ("WebFetch", json!({})),
         ("apply_patch", json!({})),
     ] {
+        let agent = Agent::new(if tool == "apply_patch" { "codex" } else { "claude-code" });
         let steps = agent.start(&call("1", tool, arguments)).action.steps;
         assert!(
             steps.iter().any(|step| step.signals.has(Signal::Opaque) && step.effect != Effect::Read),

@@ -1,6 +1,7 @@
 //! A client's configuration file, edited so that its comments, order and spacing stay.
 
 mod json;
+mod script;
 mod toml;
 
 use std::{
@@ -12,6 +13,8 @@ use std::{
 use countersign_platform::{Error, files};
 use serde_json::Value;
 
+/// The path of a script's text.
+pub const SCRIPT: &[&str] = &["script's text"];
 const MAX_BYTES: u64 = 32 << 20;
 const BYTE_ORDER_MARK: &str = "\u{feff}";
 
@@ -47,11 +50,11 @@ impl Document {
     }
 
     /// Replaces the file at once, through any link, keeping its mode.
-    pub fn save(&self) -> Result<(), Error> {
+    pub fn save(&self, is_public: bool) -> Result<(), Error> {
         self.require_untouched()?;
         let has_mark = self.original.as_ref().is_some_and(|text| text.starts_with(BYTE_ORDER_MARK));
         let text = [if has_mark { BYTE_ORDER_MARK } else { "" }, &self.tree.text()].concat();
-        replace(&self.path, text.as_bytes())
+        replace(&self.path, text.as_bytes(), is_public)
     }
 
     pub fn delete(&self) -> Result<(), Error> {
@@ -74,15 +77,24 @@ impl Document {
 /// The error says what the text is not. A parser's own message may quote a token.
 pub fn parse(path: &Path, text: &str) -> Result<Box<dyn Tree>, String> {
     let text = text.trim_start_matches(BYTE_ORDER_MARK);
-    let (format, tree) = match path.extension().is_some_and(|extension| extension == "toml") {
-        true => ("TOML", toml::parse(text)),
-        false => ("a JSON object", json::parse(text)),
+    let (format, tree) = match path.extension().and_then(|extension| extension.to_str()) {
+        Some("js") => return Ok(Box::new(script::Script(text.into()))),
+        Some("toml") => ("TOML", toml::parse(text)),
+        _ => ("a JSON object", json::parse(text)),
     };
     tree.map_err(|line| format!("is not {format}: see line {line}"))
 }
 
-pub fn replace(path: &Path, bytes: &[u8]) -> Result<(), Error> {
-    files::replace_keeping_mode(path, bytes).map_err(|error| unwritable(path, &error))
+/// A new file is private unless it `is_public`, whatever the umask says.
+pub fn replace(path: &Path, bytes: &[u8], is_public: bool) -> Result<(), Error> {
+    let create_public = || {
+        let missing = Vec::from_iter(path.ancestors().skip(1).take_while(|folder| !folder.exists()));
+        missing.into_iter().rev().try_for_each(files::create_readable_folder)?;
+        files::write_readable(path, bytes)
+    };
+    let written =
+        if is_public && !path.exists() { create_public() } else { files::replace_keeping_mode(path, bytes) };
+    written.map_err(|error| unwritable(path, &error))
 }
 
 fn unwritable(path: &Path, error: &io::Error) -> Error {
@@ -90,7 +102,7 @@ fn unwritable(path: &Path, error: &io::Error) -> Error {
 }
 
 fn read(path: &Path) -> io::Result<Option<String>> {
-    let file = match File::open(path) {
+    let file = match files::open_regular(path, File::options().read(true)) {
         Err(error) if error.kind() == io::ErrorKind::NotFound => return Ok(None),
         file => file?,
     };

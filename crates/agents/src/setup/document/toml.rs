@@ -71,12 +71,23 @@ impl Tree for Toml {
     }
 
     fn insert_item(&mut self, array: &[&str], at: usize, value: &Value) -> Option<()> {
-        self.item(array)?.as_array_mut()?.insert_formatted(at, write(value)?);
+        match (self.item(array)?, write(value)?) {
+            // Only hooks are kept so, and ours goes last.
+            (Item::ArrayOfTables(tables), toml_edit::Value::InlineTable(fields)) => {
+                tables.push(Table::from_iter(fields))
+            }
+            (array, value) => array.as_array_mut()?.insert_formatted(at, value),
+        }
         Some(())
     }
 
     fn remove_item(&mut self, array: &[&str], at: usize) -> Option<()> {
-        self.item(array)?.as_array_mut().filter(|array| at < array.len()).map(|array| drop(array.remove(at)))
+        match self.item(array)? {
+            Item::ArrayOfTables(tables) => (at < tables.len()).then(|| drop(tables.remove(at))),
+            array => {
+                array.as_array_mut().filter(|array| at < array.len()).map(|array| drop(array.remove(at)))
+            }
+        }
     }
 
     fn text(&self) -> String {
@@ -89,6 +100,8 @@ impl Tree for Toml {
 fn read(item: &Item) -> Value {
     if let Some(table) = item.as_table_like() {
         table.iter().map(|(key, item)| (key, read(item))).collect()
+    } else if let Some(tables) = item.as_array_of_tables() {
+        tables.iter().map(|table| read(&Item::Table(table.clone()))).collect()
     } else if let Some(array) = item.as_array() {
         array.iter().map(|value| read(&Item::Value(value.clone()))).collect()
     } else {
@@ -99,6 +112,7 @@ fn read(item: &Item) -> Value {
 fn write(value: &Value) -> Option<toml_edit::Value> {
     match value {
         Value::String(text) => Some(text.into()),
+        Value::Bool(flag) => Some((*flag).into()),
         Value::Array(items) => items.iter().map(write).collect(),
         Value::Object(fields) => {
             let fields = fields.iter().map(|(key, value)| Some((key, write(value)?)));

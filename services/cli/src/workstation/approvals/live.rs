@@ -18,7 +18,7 @@ use super::{card, heading};
 use crate::{
     exit::Outcome,
     output,
-    workstation::{grants, running_home, secrets},
+    workstation::{grants, running_home, vault},
 };
 
 const REFRESH: Duration = Duration::from_millis(200);
@@ -32,7 +32,7 @@ pub async fn run() -> Outcome {
     countersign_identity::refuse_debuggers()?;
     let home = running_home().await?;
     let was_locked = client::status(&home).await?.locked;
-    let mut approver = ApproverConnection::open(&home, secrets::passphrase()?).await?;
+    let mut approver = ApproverConnection::open(&home, vault::passphrase().await?).await?;
     if was_locked {
         grants::report_unlocked(&approver.grants().await?)?;
     }

@@ -7,7 +7,7 @@ use std::io::{self, IsTerminal};
 
 use countersign_ipc::{approval::WaitingRequest, client, home::Home};
 
-use super::{Decision, running_home, secrets};
+use super::{Decision, running_home, vault};
 use crate::{
     exit::Outcome,
     output::{self, Format},
@@ -28,12 +28,12 @@ pub async fn show(format: Format) -> Outcome {
 }
 
 pub async fn approve(Decision { id, format }: Decision) -> Outcome {
-    let request = client::approve(&running_home().await?, id, secrets::passphrase()?).await?;
+    let request = client::approve(&running_home().await?, id, vault::passphrase().await?).await?;
     format.show(&request, || output::line(format!("Approved {}.", heading(&request))))
 }
 
 pub async fn deny(Decision { id, format }: Decision) -> Outcome {
-    let request = client::deny(&running_home().await?, id, secrets::passphrase()?).await?;
+    let request = client::deny(&running_home().await?, id, vault::passphrase().await?).await?;
     format.show(&request, || output::line(format!("Denied {}.", heading(&request))))
 }
 

@@ -20,13 +20,14 @@ use countersign_platform::{Error, files, signals::StopSignals};
 use countersign_record::Period;
 use supplies::Supplies;
 
-use super::{classify, enroll};
+use super::{
+    classify,
+    enroll::{self, TOKEN_VARIABLE},
+};
 use crate::{
     exit::{self, Failure, Outcome},
     output,
 };
-
-const TOKEN: &str = "COUNTERSIGN_ENROLLMENT_TOKEN";
 
 #[derive(clap::Args)]
 pub struct Options {
@@ -69,15 +70,24 @@ pub async fn run(options: Options) -> Outcome {
     countersign_identity::refuse_debuggers()?;
     let mut withheld = Withheld::default();
     let server_wait = options.wait.server_wait.0;
-    let token =
-        withheld.take(TOKEN, &format!("{TOKEN}, which takes a token from `countersign hosts invite`"))?;
+    let token = withheld.take(
+        TOKEN_VARIABLE,
+        &format!("{TOKEN_VARIABLE}, which takes a token from `countersign hosts invite`"),
+    )?;
     let job = options.supplies.gather(&mut withheld, server_wait).await?;
     let name = enroll::host_name(options.name)?;
 
     let home = make_folder(options.home).map_err(|error| {
         Failure::usage(format!("cannot make the job's state folder: {error}; give --home a new one"))
     })?;
-    let enrollment = link::enroll_ephemeral(&home, &token, &name, &enroll::local_account()).await;
+    let account = enroll::local_account();
+    let newcomer = link::Newcomer {
+        host_name: &name,
+        local_account: &account,
+        is_ephemeral: true,
+        ..Default::default()
+    };
+    let enrollment = link::enroll(&home, &token, newcomer).await;
     let enrollment = enrollment.map_err(|error| {
         fs::remove_dir_all(home.path()).ok();
         if error.is_usage() { Failure::usage(error) } else { error.into() }

@@ -8,7 +8,10 @@ use std::{path::Path, time::Duration};
 
 use anyhow::Result;
 use countersign_clock::Clock;
-use countersign_record::{Time, schema::Category};
+use countersign_record::{
+    Time,
+    schema::{Category, Unrecorded},
+};
 use fastrand::Rng;
 
 use self::{
@@ -70,6 +73,8 @@ async fn live_a_week(mut writer: HistoryWriter, host: &Host, now: Time) -> Resul
             work(&mut writer, host.programs[program]).await?;
         }
     }
+    let agents = [("claude-code", "2.1.358", None), ("codex", "0.177.3", Some(Unrecorded::Untrusted))];
+    writer.take_inventory(&agents[..if host.name == "laptop-3" { 2 } else { 1 }]).await?;
     Ok(writer.attempts)
 }
 

@@ -84,6 +84,33 @@ impl HistoryWriter {
         Ok(Process { session, actor, approval })
     }
 
+    /// Each agent is a client, its version, and why it is not recorded.
+    pub async fn take_inventory(&mut self, agents: &[(&str, &str, Option<Unrecorded>)]) -> Result<()> {
+        let version = Some(env!("CARGO_PKG_VERSION").into());
+        let begun = Lifecycle { change: Change::InventoryBegun.into(), version, ..Lifecycle::default() };
+        self.journal.append(Kind::Lifecycle(begun)).await?;
+        for (client, version, cause) in agents {
+            let host = Some("docs.example.com".into());
+            let servers =
+                vec![McpServer { name: "docs".into(), transport: "http".into(), host, wrapped: false }];
+            let agent = FoundAgent {
+                version: Some(version.to_string()),
+                cause: cause.map(Into::into),
+                servers,
+                servers_dropped: 0,
+            };
+            let found = Lifecycle {
+                change: Change::AgentFound.into(),
+                local_account: Some(self.host.account.into()),
+                subject: Some(client.to_string()),
+                agent: Some(agent),
+                ..Lifecycle::default()
+            };
+            self.journal.append(Kind::Lifecycle(found)).await?;
+        }
+        Ok(())
+    }
+
     pub async fn exit(&mut self, process: Process) -> Result<()> {
         self.pause(10..90);
         self.journal.append(Kind::SessionEnded(process.session)).await?;

@@ -3,7 +3,10 @@
 use std::time::Duration;
 
 use countersign_clock::{Clock, Deadline};
-use countersign_record::{grammar::NAME, schema::Provider};
+use countersign_record::{
+    grammar::{NAME, REASON},
+    schema::Provider,
+};
 use reqwest::{RequestBuilder, StatusCode};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::Value;
@@ -41,6 +44,8 @@ pub(super) struct Endpoints {
     pub authorization_endpoint: Url,
     pub token_endpoint: Url,
     pub device_authorization_endpoint: Option<Url>,
+    #[serde(default)]
+    pub code_challenge_methods_supported: Vec<String>,
 }
 
 #[derive(Deserialize)]
@@ -49,8 +54,8 @@ pub(super) struct Tokens {
     access_token: Option<String>,
 }
 
-/// An OAuth error code, such as `access_denied`.
-pub(super) struct Refusal(pub String);
+/// An OAuth error code, such as `access_denied`, and any description.
+pub(super) struct Refusal(pub String, pub Option<String>);
 
 impl Client {
     pub async fn discover(provider: Provider, secret: Secret, clock: &Clock) -> Result<Client> {
@@ -111,7 +116,7 @@ impl Client {
         };
         let (status, answer) = send(request).await?;
         match answer["error"].as_str() {
-            Some(code) => Ok(Err(Refusal(code.into()))),
+            Some(code) => Ok(Err(Refusal(code.into(), answer["error_description"].as_str().map(Into::into)))),
             None => parse(status, answer, "what OpenID Connect prescribes").map(Ok),
         }
     }
@@ -136,14 +141,18 @@ impl Client {
 }
 
 impl From<Refusal> for Error {
-    fn from(Refusal(code): Refusal) -> Error {
+    fn from(Refusal(code, description): Refusal) -> Error {
+        // Entra follows its first line with ids for its own support.
+        let first_line =
+            description.as_deref().and_then(|text| text.lines().next()).filter(|line| !line.is_empty());
+        let said = first_line.map(|line| format!(" It says: {}", REASON.fit(line))).unwrap_or_default();
         match code.as_str() {
-            "access_denied" => Error::Forbidden("the sign-in was declined at the provider".into()),
+            "access_denied" => Error::Forbidden(format!("the sign-in was declined at the provider.{said}")),
             "invalid_grant" | "expired_token" => {
-                Error::Unauthenticated("the sign-in has expired or is used up; begin again")
+                Error::SignInRefused(format!("the sign-in has expired or is used up; begin again.{said}"))
             }
             _ => Error::Provider(format!(
-                "answered `{}`; check how this client is registered there",
+                "answered `{}`; check how this client is registered there.{said}",
                 NAME.fit(&code)
             )),
         }

@@ -1,9 +1,12 @@
-//! Sign-in from a browser: the authorization code flow, with PKCE.
+//! Sign-in in a browser, for the console or for a terminal: the authorization code flow, with PKCE.
+//!
+//! A provider knows one redirect URI, which is the server's. For a terminal, the server passes the answer on to a port
+//! on the browser's own machine. So a link that someone else has sent signs that person in nowhere.
 
 use std::{collections::HashMap, time::Duration};
 
 use base64::{Engine, prelude::BASE64_URL_SAFE_NO_PAD};
-use countersign_api::SignedIn;
+use countersign_api::{BrowserFlow, SignedIn};
 use countersign_proof::{random, sha256};
 use serde::{Deserialize, Serialize};
 
@@ -18,14 +21,9 @@ use crate::{
 };
 
 const CALLBACK_PATH: &str = "/sign-in/callback";
+/// A terminal's `state` begins with this and its port.
+const TERMINAL: &str = "terminal.";
 const FINISH_WITHIN: Duration = Duration::from_secs(600);
-
-pub(crate) struct CodeFlow {
-    /// Where to send the browser.
-    pub url: String,
-    /// For a cookie, which ties the provider's answer to that browser.
-    pub ticket: String,
-}
 
 #[derive(Serialize, Deserialize)]
 struct Ticket {
@@ -40,10 +38,35 @@ impl Signed for Ticket {
     const EXPIRED: &'static str = "the sign-in took more than 10 minutes; begin again";
 }
 
-pub(crate) async fn begin_code_flow(tenants: &Tenants, tenant: &str) -> Result<CodeFlow> {
+pub(super) fn random_text() -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(random::<32>())
+}
+
+pub(super) fn challenge_of(verifier: &str) -> String {
+    BASE64_URL_SAFE_NO_PAD.encode(sha256(verifier.as_bytes()))
+}
+
+/// The ticket goes into a cookie, which ties the provider's answer to that browser. It holds the verifier.
+pub(crate) async fn begin_code_flow(tenants: &Tenants, tenant: &str) -> Result<BrowserFlow> {
+    begin(tenants, tenant, random_text()).await
+}
+
+/// The ticket stays in the terminal that listens on `port`.
+pub(crate) async fn begin_terminal_flow(tenants: &Tenants, tenant: &str, port: u16) -> Result<BrowserFlow> {
+    begin(tenants, tenant, format!("{TERMINAL}{port}.{}", random_text())).await
+}
+
+/// Where to send the browser, if the provider's answer is for a terminal.
+pub(crate) fn pass_to_terminal(query: &str) -> Option<String> {
+    let (_, state) = url::form_urlencoded::parse(query.as_bytes()).find(|(name, _)| name == "state")?;
+    let port: u16 = state.strip_prefix(TERMINAL)?.split('.').next()?.parse().ok()?;
+    Some(format!("http://127.0.0.1:{port}/?{query}"))
+}
+
+async fn begin(tenants: &Tenants, tenant: &str, state: String) -> Result<BrowserFlow> {
     let tenant = &*tenants.named(tenant).await?;
     let client = step(tenant, async |client| Ok(client)).await?;
-    let [state, nonce, verifier] = [(); 3].map(|()| BASE64_URL_SAFE_NO_PAD.encode(random::<32>()));
+    let (nonce, verifier) = (random_text(), random_text());
     let mut url = client.endpoints.authorization_endpoint.clone();
     url.query_pairs_mut().extend_pairs([
         ("response_type", "code"),
@@ -52,11 +75,11 @@ pub(crate) async fn begin_code_flow(tenants: &Tenants, tenant: &str) -> Result<C
         ("scope", &client.provider.scopes),
         ("state", &state),
         ("nonce", &nonce),
-        ("code_challenge", &BASE64_URL_SAFE_NO_PAD.encode(sha256(verifier.as_bytes()))),
+        ("code_challenge", &challenge_of(&verifier)),
         ("code_challenge_method", "S256"),
     ]);
     let ticket = Ticket { state, nonce, verifier }.sign(tenant, tenant.now() + FINISH_WITHIN)?;
-    Ok(CodeFlow { url: url.into(), ticket })
+    Ok(BrowserFlow { url: url.into(), id: ticket })
 }
 
 /// `query` is that of the request to [`CALLBACK_PATH`].
@@ -68,7 +91,7 @@ pub(crate) async fn finish_code_flow(tenants: &Tenants, ticket: &str, query: &st
         return Err(Error::Unauthenticated(Ticket::INVALID));
     }
     if let Some(code) = answer.get("error") {
-        return Err(Refusal(code.clone()).into());
+        return Err(Refusal(code.clone(), answer.get("error_description").cloned()).into());
     }
     let code = answer.get("code").ok_or(Error::Unauthenticated("the provider sent no code; begin again"))?;
     let tenant = &*tenant;

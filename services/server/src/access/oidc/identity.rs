@@ -15,6 +15,8 @@ const BADLY_SIGNED: Error =
 pub(in crate::access) struct Identity {
     pub subject: String,
     pub name: Option<String>,
+    /// It is an email address that the provider has verified.
+    pub is_name_verified: bool,
     pub groups: Groups,
 }
 
@@ -95,13 +97,21 @@ impl Claims {
 
     pub fn identity(&self, provider: &Provider) -> Result<Identity> {
         let subject = self.text("sub").filter(|subject| LABEL.accepts(subject));
-        let unverified =
-            provider.name_claim == "email" && self.get("email_verified") == Some(&Value::Bool(false));
+        let verified = self.get("email_verified").and_then(Value::as_bool);
+        // Google has no name but the address.
+        let is_address = provider.name_claim == "email"
+            || self.text(&provider.name_claim).is_none() && verified == Some(true);
+        let name = if is_address {
+            self.text("email").filter(|_| verified != Some(false))
+        } else {
+            self.text(&provider.name_claim)
+        };
         Ok(Identity {
             subject: subject
                 .ok_or(Error::Unauthenticated("the provider's ID token has no usable subject"))?
                 .into(),
-            name: self.text(&provider.name_claim).filter(|_| !unverified).map(|name| name.trim().into()),
+            name: name.map(|name| name.trim().into()),
+            is_name_verified: is_address && verified == Some(true),
             groups: self.groups(provider),
         })
     }

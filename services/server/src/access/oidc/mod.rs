@@ -10,7 +10,7 @@ mod keys;
 use std::{num::NonZeroU32, sync::Arc};
 
 use client::Client;
-pub(crate) use code_flow::{begin_code_flow, finish_code_flow};
+pub(crate) use code_flow::{begin_code_flow, begin_terminal_flow, finish_code_flow, pass_to_terminal};
 use countersign_api::Group;
 use countersign_record::schema::{Provider, ProviderSet, act};
 use countersign_store as store;

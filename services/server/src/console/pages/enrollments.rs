@@ -30,6 +30,7 @@ pub(super) fn offer(request: &SignedInRequest) -> Markup {
         p { "The owner sees the history of what the token enrols as their own." }
         div.fields {
             (Field::optional(request, "owner", "Owner (optional)").wide())
+            (Field::optional(request, "account_pattern", "Each account's person (optional)").example("{account}@example.com").wide())
             (Field::optional(request, "label", "What it is for (optional)").wide())
             (Field::optional(request, "host_labels", "Host labels (optional)").example("ci, production"))
             (Field::optional(request, "uses", "Uses").value("1"))

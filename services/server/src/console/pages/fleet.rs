@@ -87,12 +87,14 @@ async fn hosts(request: SignedInRequest, mut fields: Fields) -> Result<Response>
         } @else {
             (forms::filters(here, &usual, &[]))
             @if list.items.is_empty() { (nothing_matches(here)) } @else {
-                (table(&["Host", "Owner", "State", "Last contact", "Records", "Rules", "Verification"], html! {
+                (table(&["Host", "Owner", "State", "Agents", "Gateway", "Last contact", "Records", "Rules", "Verification"], html! {
                     @for host in &list.items {
                         tr {
                             td.text { a.row href={ "/hosts/" (host.id) } { b { (host.name) } } (labels(&host.labels)) }
                             td.text { (host.owner.as_deref().unwrap_or_default()) }
                             td { (state(host)) }
+                            td { (agents(host)) }
+                            td { @if let Some(inventory) = &host.inventory { (inventory.gateway_version) } }
                             td { (last_contact(&request, host)) }
                             td { (grouped(host.last_sequence)) }
                             td { (rules(host, newest)) }
@@ -122,6 +124,19 @@ pub(super) fn state(host: &Host) -> Markup {
         }
         true => status(tone, &label(&host.state)),
         false => status(Tone::Plain, "Not started"),
+    }
+}
+
+/// A gateway that runs says nothing of whether any agent reports to it.
+fn agents(host: &Host) -> Markup {
+    match &host.inventory {
+        _ if host.has_ended() || host.ephemeral => html! {},
+        None => status(Tone::Unknown, "Unknown"),
+        Some(found) if found.unrecorded_agents > 0 => {
+            status(Tone::Bad, &format!("{} not recorded", found.unrecorded_agents))
+        }
+        Some(found) if found.agents > 0 => status(Tone::Good, &format!("{} recorded", found.agents)),
+        Some(_) => status(Tone::Plain, "None found"),
     }
 }
 

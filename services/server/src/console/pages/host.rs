@@ -28,6 +28,7 @@ use crate::{
     service_log::{self, HistoryFilter},
 };
 
+const MOST_AGENTS: i64 = 3000;
 const MOST_FINDINGS: i64 = 10;
 
 pub(super) fn add(pages: &mut Pages) {
@@ -47,6 +48,9 @@ async fn host(request: SignedInRequest, fields: Fields) -> Result<Response> {
     });
     let rules = (!host.has_ended()).then_some(rules(&host, newest_rules(&request).await?));
     let revocation = revocation(&request, &host).await?;
+    let its_own =
+        countersign_store::search::InventoryFilter { host: Some(host.id.to_string()), ..Default::default() };
+    let agents = fleet::list_agents(&request.tenant, &its_own, None, MOST_AGENTS).await?;
     let on = |path| Link::to(path).with("host", host.id);
     let buttons = html! {
         @if request.may(SeeOwnEvents) {
@@ -73,6 +77,7 @@ async fn host(request: SignedInRequest, fields: Fields) -> Result<Response> {
         (panel("State", html! {
             dl.facts {
                 (fact("Gateway", state(&host)))
+            (fact_if("Version", host.inventory.as_ref().map(|found| &found.gateway_version)))
                 (fact("Last contact", last_contact(&request, &host)))
                 (fact("Verification", verified(&host, &coverage)))
                 (fact("Records", grouped(host.last_sequence)))
@@ -86,6 +91,7 @@ async fn host(request: SignedInRequest, fields: Fields) -> Result<Response> {
                 (fact_if("Revoked", revocation))
             }
         }))
+        @if !agents.is_empty() { (super::inventory::agents(&request, &Vec::from_iter(agents.iter().map(|(_, agent)| agent)))) }
         @for finding in &found { (super::findings::card(&request, finding)) }
         @if found.len() as i64 == MOST_FINDINGS { a href=(on("/findings")) { "All its findings" } }
     };

@@ -13,6 +13,7 @@ mod fleet;
 mod forensic;
 mod history;
 mod host;
+mod inventory;
 mod overview;
 mod people;
 mod person;
@@ -47,7 +48,7 @@ pub(super) struct Section {
 }
 
 /// A person's first page is the first of these that they may see.
-static SECTIONS: [Section; 19] = [
+static SECTIONS: [Section; 20] = [
     Section { title: "Overview", path: "/overview", key: 'v', permission: SeeAllEvents },
     Section { title: "Alerts", path: "/alerts", key: 'l', permission: SeeAllEvents },
     Section { title: "Activity", path: "/actions", key: 'a', permission: SeeOwnEvents },
@@ -63,6 +64,7 @@ static SECTIONS: [Section; 19] = [
     Section { title: "Exports", path: "/exports", key: 'x', permission: ExportEvidence },
     Section { title: "Personal data", path: "/personal-data", key: 'd', permission: ExportEvidence },
     Section { title: "Fleet", path: "/hosts", key: 'f', permission: CheckIntegrity },
+    Section { title: "Inventory", path: "/inventory", key: 'y', permission: CheckIntegrity },
     Section { title: "Findings", path: "/findings", key: 'i', permission: CheckIntegrity },
     Section { title: "Rules", path: "/rules", key: 'u', permission: SeeRules },
     Section { title: "People", path: "/people", key: 'p', permission: SeePeople },
@@ -85,6 +87,7 @@ pub(super) fn all() -> Pages {
     rules::add(&mut pages);
     fleet::add(&mut pages);
     host::add(&mut pages);
+    inventory::add(&mut pages);
     enrollments::add(&mut pages);
     findings::add(&mut pages);
     verification::add(&mut pages);

@@ -30,6 +30,7 @@ pub(super) fn add(pages: &mut Pages) {
     pages.add("POST /people/{id}/subject", Administer, link);
     pages.add("POST /people/{id}/accounts", Administer, map_account);
     pages.add("POST /people/{id}/disable", Administer, disable);
+    pages.add("POST /people/{id}/remove", Administer, remove);
     pages.add("POST /people/{id}/enable", Administer, enable);
 }
 
@@ -60,6 +61,9 @@ async fn person(request: SignedInRequest, fields: Fields) -> Result<Response> {
         @if request.may(Administer) {
             (request.popup("Link", to("subject"), linking))
             (request.popup("Map an account", to("accounts"), mapping))
+            @if person.signed_in_at.is_none() && person.break_glass_roles.is_empty() {
+                (confirmation(&request, to("remove"), "Remove", "This is for a mistyped name. Their accounts become nobody's, and their hosts lose their owner."))
+            }
             @if person.disabled_at.is_none() {
                 (confirmation(&request, to("disable"), "Disable", &what_ends(&person)))
             } @else {
@@ -101,6 +105,17 @@ async fn person(request: SignedInRequest, fields: Fields) -> Result<Response> {
                 (fact_if("Disabled", person.disabled_at.map(moment)))
             }
         }))
+        @if person.disabled_at.is_some() && !person.account_hosts.is_empty() {
+            (panel("Hosts that still ship", html! {
+                p { "They have an account on these, and do not own them. Revoke any that were theirs alone." }
+                @for host in &person.account_hosts {
+                    div.buttons {
+                        a href={ "/hosts/" (host) } { bdi { (accounts.iter().find(|account| account.span.host == *host).map_or("", |account| &account.host_name)) } }
+                        @if request.may(Administer) { (super::host::offer_revoking(&request, *host)) }
+                    }
+                }
+            }))
+        }
         @if request.may(Administer) { (panel("Granted roles", request.form(to("roles"), grants))) }
     };
     Ok(request.page(&person.id, content))
@@ -180,6 +195,13 @@ async fn disable(request: SignedInRequest, mut fields: Fields) -> Result<Respons
     fields.finish()?;
     access::disable_person(&request.tenant, &request.caller.person, reason.as_deref(), &request.id).await?;
     Ok(see_other(address(&request.id)))
+}
+
+async fn remove(request: SignedInRequest, mut fields: Fields) -> Result<Response> {
+    let reason = fields.text("reason", "", REASON)?;
+    fields.finish()?;
+    fleet::remove_person(&request.tenant, &request.caller.person, reason.as_deref(), &request.id).await?;
+    Ok(see_other("/people"))
 }
 
 async fn enable(request: SignedInRequest, mut fields: Fields) -> Result<Response> {

@@ -91,10 +91,16 @@ async fn go_to_provider(mut request: PageRequest) -> Result<Response> {
     let page = layout::signed_out("Signing in", html! { a href=(flow.url) { "Continue to your provider" } });
     let response = ([("refresh", format!("0; url={}", flow.url))], page).into_response();
     let response = request.jar.set(response, &cookies::NEXT, &next.to_string());
-    Ok(request.jar.set(response, &cookies::TICKET, &flow.ticket))
+    Ok(request.jar.set(response, &cookies::TICKET, &flow.id))
 }
 
 async fn back_from_provider(PageRequest { tenants, here, jar, .. }: PageRequest) -> Result<Response> {
+    // Not a redirect, which the `form-action` of the provider's page may stop.
+    if let Some(address) = access::pass_to_terminal(&here.query()) {
+        let page =
+            layout::signed_out("Signing in", html! { a href=(address) { "Continue to your terminal" } });
+        return Ok(([("refresh", format!("0; url={address}"))], page).into_response());
+    }
     let next = jar.get(&cookies::NEXT).and_then(|it| Link::parse(&it)).unwrap_or(Link::to("/"));
     let ticket = jar.get(&cookies::TICKET).unwrap_or_default();
     let response = match access::finish_code_flow(&tenants, &ticket, &here.query()).await {
