@@ -213,7 +213,7 @@ need_agent_clients() {
   local clients=$target/clients
   unshare --map-root-user --net true 2>/dev/null || return 0
   if ! cmp -s tests/clients/package-lock.json "$clients/installed.json"; then
-    echo "Installing Claude Code, Codex and Gemini CLI in $clients..." >&2
+    echo "Installing the real agent clients in $clients..." >&2
     mkdir -p "$clients"
     cp tests/clients/package.json tests/clients/package-lock.json "$clients/"
     (cd "$clients" && npm ci --include=dev --ignore-scripts --no-audit --no-fund --loglevel=error) >&2
