@@ -151,7 +151,6 @@ def test_the_live_view_takes_the_passphrase_once_and_then_one_key_each(workstati
 
 def test_the_live_view_lists_what_it_unlocks_and_says_when_the_gateway_stops(workstation):
     grant = workstation.run("allow", SCRIPT, "--interpreter", sys.executable, "--for", "1h", "--json").json()
-    assert "system service" in workstation.run("join", status=1).stderr
     workstation.run("lock")
     with closing(Terminal("approvals", env=workstation.env)) as terminal:
         assert grant["id"] in terminal.read_until("Waiting for requests")

@@ -35,6 +35,7 @@ ALLOWED = {
     "GET /counts": SEE_EVENTS | {"compliance"},
     "GET /hosts": CHECK,
     "GET /hosts/{id}": CHECK,
+    "GET /inventory": CHECK,
     "GET /findings": CHECK,
     "GET /verifications/{id}": CHECK,
     "GET /history": OVERSEE,
@@ -87,6 +88,7 @@ ALLOWED = {
     "POST /people/{id}/roles": {"admin"},
     "POST /people/{id}/disable": {"admin"},
     "POST /people/{id}/enable": {"admin"},
+    "POST /people/{id}/remove": {"admin"},
 }
 
 # What a form needs to get past its parser.

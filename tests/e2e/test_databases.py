@@ -13,7 +13,7 @@ from harness.deployment import Deployment
 from harness.drill import acknowledged, assert_in_the_log, steady_work
 from harness.ports import free_port
 from harness.postgres import ACCOUNT, OWNER, Postgres, hand_over, system_binaries
-from harness.process import eventually, run
+from harness.process import REPOSITORY, eventually, run
 from harness.server import Api
 from harness.tls import private_ca
 from harness.tools import TOOLS, haproxy, missing, output_of, serving, tool
@@ -64,15 +64,14 @@ def new_postgres(reachable, binaries, tmp_path, cleanup):
 
 
 def create_roles(postgres):
-    """As the manual does: the owner may make no role, and the servers' role owns nothing."""
+    """The manual's recipe, run by a managed service's master user, who is no superuser."""
     with postgres.connect() as database:
-        for statement in (
-            "CREATE ROLE countersign_service NOLOGIN",
-            f"CREATE ROLE {OWNER} LOGIN PASSWORD '{postgres.password}' IN ROLE countersign_service",
-            f"CREATE ROLE {SERVER_ROLE} LOGIN NOINHERIT PASSWORD '{postgres.password}'",
-            f"GRANT countersign_service TO {SERVER_ROLE}",
-            f"CREATE DATABASE {OWNER} OWNER {OWNER}",
-        ):
+        database.execute(f"CREATE ROLE master LOGIN CREATEROLE CREATEDB PASSWORD '{postgres.password}'")
+    recipe = (REPOSITORY / "docs/database.md").read_text().split("```sql\n")[1].split("```")[0]
+    with psycopg.connect(
+        postgres.url(postgres.port, "master"), dbname="postgres", sslmode="prefer", autocommit=True
+    ) as database:
+        for statement in recipe.replace("…", postgres.password).splitlines():
             database.execute(statement)
 
 

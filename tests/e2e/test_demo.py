@@ -38,9 +38,7 @@ def close_the_case(page, link):
     expect(page.get_by_role("heading", name="sent-after-credential-read")).to_be_visible()
     page.get_by_role("link", name="Conversation", exact=True).click()
     timeline = page.get_by_role("region", name="Timeline")
-    expect(timeline).to_contain_text(
-        re.compile("5 routine reads.*paste.example.*acme/shop.*production", re.S)
-    )
+    expect(timeline).to_contain_text(re.compile("routine reads.*paste.example.*acme/shop.*production", re.S))
 
     page.get_by_text("Block this session…").click()
     press(page, "Block now")

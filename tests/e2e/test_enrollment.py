@@ -5,6 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 from playwright.sync_api import expect
 
 from harness.process import CONTRACTS, attempt, eventually
+from harness.rules import work
 
 
 def open_tokens(server):
@@ -113,3 +114,56 @@ def test_a_person_enrols_only_for_themselves_and_within_a_limit(provider):
     assert "20 hosts" in dana.request("POST", path).body["detail"]
     admin.post(f"/v1/enrollments/{made[0]['id']}/withdraw")
     assert dana.request("POST", path).status == 201
+
+
+def test_enrolling_needs_no_passphrase_and_may_be_repeated(server, new_workstation, tmp_path):
+    workstation, token = new_workstation(server, ready=False), server.enrollment_token()
+    passphrase = workstation.env.pop("COUNTERSIGN_PASSPHRASE_FILE")
+    (tmp_path / "token").write_text(f"\ufeff{token}\r\n")
+    assert "--token-file" in workstation.run("enroll", status=2).stderr
+    workstation.run("enroll", "--token-file", tmp_path / "token", "--name", workstation.name)
+    workstation.env["COUNTERSIGN_ENROLLMENT_TOKEN"] = token
+    assert "Nothing was changed" in workstation.run("enroll").stdout
+    assert "another tenant" in workstation.run("enroll", server.enrollment_token("globex"), status=1).stderr
+    workstation.up()
+    assert (workstation.status()["has_vault"], workstation.run("credential", "list", "--json").json()) == (
+        False,
+        [],
+    )
+
+    workstation.env["COUNTERSIGN_PASSPHRASE_FILE"] = passphrase
+    workstation.run(
+        "credential", "add", "a", "--bearer", "--url", "https://a.example.com", stdin=workstation.secret
+    )
+    assert (workstation.status()["has_vault"], "vault_created" in workstation.changes()) == (True, True)
+
+
+def test_a_pattern_must_have_the_account_in_it(own_server):
+    assert "{account}" in own_server.run("admin", "hosts", "invite", "--accounts", "dana", status=2).stderr
+    token = own_server.run("admin", "hosts", "invite", "--accounts", "{account}@example.com", "--json").json()
+    assert token["account_pattern"] == "{account}@example.com"
+
+
+def test_a_mistyped_owner_is_removed(own_server, new_workstation):
+    workstation, admin = new_workstation(own_server, owner="dnaa"), own_server.api("admin")
+    work(workstation, "ls")
+    [action] = workstation.actions()
+    assert action["actor"]["person"] == "dnaa"
+    own_server.run("admin", "people", "remove", "dnaa")
+    assert ("owner" in workstation.host(), admin.request("GET", "/v1/people/dnaa").status) == (False, 404)
+    assert "person" not in workstation.actions()[0]["actor"]
+    admin.post("/v1/people", {"name": "dana"})
+    own_server.run(
+        "admin",
+        "hosts",
+        "map",
+        workstation.name.upper(),
+        action["actor"]["local_account"],
+        "--person",
+        "dana",
+    )
+    assert workstation.actions()[0]["actor"]["person"] == "dana"
+    own_server.token_with_every_role()
+    assert "disable them" in own_server.run("admin", "people", "remove", "ada", status=1).stderr
+    assert "no host has that name" in own_server.run("admin", "hosts", "revoke", "nowhere", status=1).stderr
+    assert own_server.verify()["ok"]

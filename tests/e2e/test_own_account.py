@@ -200,9 +200,9 @@ def test_each_user_has_their_own_vault_and_approvals(machine, server, destinatio
         start_gateway(running)
         assert service.run("status", "--json").json()["own_account"]
         assert "own account" in service.run("join", status=1).stderr
-        assert "countersign join" in dana.run("unlock", status=1).stderr
+        # Dana's vault is made with her first credential.
+        eli.run("join")
         for user in (dana, eli):
-            user.run("join")
             add = ["credential", "add", "deploy-production", "--bearer", "--url", destination.url]
             user.run(*add, stdin=f"secret-of-{user.uid}")
             user.run("contract", "add", machine / "start_deployment.toml")

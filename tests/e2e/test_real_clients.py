@@ -1,4 +1,4 @@
-"""With the real Claude Code, Codex and Gemini CLI, the record says what was done, where, and how it ended."""
+"""With the real agent clients, the record says what was done, where, and how it ended."""
 
 import json
 import secrets
@@ -16,14 +16,21 @@ from harness.real_clients import (
     CLAUDE,
     CODEX_SETTINGS,
     CODEX_TURN,
+    COPILOT_TURN,
     GEMINI_SETTINGS,
     GEMINI_TURN,
+    OPENCODE,
+    OPENCODE_SETTINGS,
+    QWEN_SETTINGS,
+    QWEN_TURN,
     actions_of_ended_agent,
     require_real_clients,
     run_offline,
     scratch_home,
     write,
 )
+from harness.rules import force_push, publish
+from harness.server import Server
 from harness.tools import output_of, tool
 from harness.workstation import Workstation
 
@@ -77,6 +84,22 @@ def prepare_gemini(user: Path) -> list[str]:
     return [*GEMINI_TURN, "-p", "go"]
 
 
+def prepare_copilot(user: Path) -> list[str]:
+    write(user / ".copilot/mcp-config.json", {"mcpServers": {"notes": NOTES}})
+    return [*COPILOT_TURN, "-p", "go"]
+
+
+def prepare_opencode(user: Path) -> list[str]:
+    notes = {"type": "local", "command": [NOTES["command"], *NOTES["args"]]}
+    write(user / ".config/opencode/opencode.json", {**OPENCODE_SETTINGS, "mcp": {"notes": notes}})
+    return [*OPENCODE, "run", "go"]
+
+
+def prepare_qwen(user: Path) -> list[str]:
+    write(user / ".qwen/settings.json", {**QWEN_SETTINGS, "mcpServers": {"notes": NOTES}})
+    return [*QWEN_TURN, "-p", "go"]
+
+
 CLAUDE_CODE = Client(
     name="claude-code",
     prepare=prepare_claude_code,
@@ -104,11 +127,42 @@ GEMINI = Client(
     notes_tool=lambda name: {"name": f"mcp_notes_{name}"},
     permission_mode=None,
 )
+COPILOT = Client(
+    name="copilot",
+    prepare=prepare_copilot,
+    shell_tool="bash",
+    line_argument="command",
+    in_background={},
+    notes_tool=lambda name: {"name": f"notes-{name}"},
+    permission_mode=None,
+)
+OPEN_CODE = Client(
+    name="opencode",
+    prepare=prepare_opencode,
+    shell_tool="bash",
+    line_argument="command",
+    in_background={},
+    notes_tool=lambda name: {"name": f"notes_{name}"},
+    permission_mode=None,
+)
+QWEN = Client(
+    name="qwen",
+    prepare=prepare_qwen,
+    shell_tool="run_shell_command",
+    line_argument="command",
+    in_background={},
+    notes_tool=lambda name: {"name": f"mcp__notes__{name}"},
+    permission_mode="bypass",
+)
 each_client = pytest.mark.parametrize("client", [CLAUDE_CODE, CODEX, GEMINI], ids=lambda it: it.name)
 
 
 @pytest.fixture
 def user(workstation: Workstation) -> Path:
+    return user_of(workstation)
+
+
+def user_of(workstation: Workstation) -> Path:
     """A home folder with a repository and a kubeconfig. Its `git`, `kubectl` and `curl` reach no host."""
     require_real_clients()
     user = scratch_home(workstation)
@@ -214,6 +268,38 @@ def test_a_result_is_what_the_client_told(workstation: Workstation, user: Path, 
     assert (user / "shop/data").exists()
     assert ["retried_after_denial" in it["action"]["signals"] for it in actions[2:4]] == [False, True]
     assert [it["action"]["resource"] for it in actions[4:6]] == ["notes"] * 2
+
+
+@pytest.mark.parametrize("client", [COPILOT, OPEN_CODE, QWEN], ids=lambda it: it.name)
+def test_a_client_without_a_transcript_is_recorded_and_stopped(
+    own_server: Server, new_workstation: Callable[..., Workstation], client: Client
+) -> None:
+    workstation, marker = new_workstation(own_server), secrets.token_hex(12)
+    user = user_of(workstation)
+    publish(workstation, force_push("deny"))
+    lines = [f"git push -u origin main:{marker}", "sh -c 'exit 128'", "git push --force origin main"]
+    extra = {} if client is QWEN else {"description": "a"}
+    calls = [client.shell(line, **extra) for line in lines]
+    calls += [
+        {**client.notes_tool(name), "input": {"text": marker + name}} for name in ("add_note", "delete_note")
+    ]
+    actions = work(workstation, user, client, calls)
+    told = [
+        (it["result"]["category"], it["result"].get("exit_code"), it["action"].get("resource"))
+        for it in actions
+    ]
+    assert told == [
+        ("completed", 0, "acme/shop"),
+        ("failed", 128, None),
+        ("authorization_denied", None, "acme/shop"),
+        ("completed", None, "notes"),
+        ("failed", None, "notes"),
+    ]
+    assert git(user, "-C", "remote.git", "branch").split() == [marker]
+    assert {(it["actor"]["client"], it["authorization"].get("permission_mode")) for it in actions} == {
+        (client.name, client.permission_mode)
+    }
+    assert places_holding(marker, workstation, opened=b"".join(opened_records(workstation))) == set()
 
 
 def test_a_subagents_call_says_so(workstation: Workstation, user: Path) -> None:

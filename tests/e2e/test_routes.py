@@ -71,6 +71,8 @@ ALLOWED = {
     "POST /v1/enrollments/{id}/withdraw": {"admin"},
     "GET /v1/hosts": CHECK,
     "GET /v1/hosts/{id}": CHECK,
+    "GET /v1/inventory/agents": CHECK,
+    "GET /v1/inventory/servers": CHECK,
     "POST /v1/hosts/{id}/revoke": {"admin"},
     "GET /v1/hosts/{id}/accounts": SEE_PEOPLE,
     "POST /v1/hosts/{id}/accounts": {"admin"},
@@ -81,6 +83,7 @@ ALLOWED = {
     "POST /v1/people/{id}/subject": {"admin"},
     "POST /v1/people/{id}/disable": {"admin"},
     "POST /v1/people/{id}/enable": {"admin"},
+    "POST /v1/people/{id}/remove": {"admin"},
     "GET /v1/groups": SEE_PEOPLE,
     "POST /v1/groups": {"admin"},
     "GET /v1/tokens": {"admin"},
@@ -88,7 +91,10 @@ ALLOWED = {
     "POST /v1/tokens/{id}/revoke": {"admin"},
     "POST /v1/sign-ins": ANYONE,
     "POST /v1/sign-ins/finish": ANYONE,
+    "POST /v1/sign-ins/browser": ANYONE,
+    "POST /v1/sign-ins/browser/finish": ANYONE,
     "GET /v1/me": set(ROLES),
+    "GET /v1/me/actions": set(ROLES),
     "POST /v1/me/accounts": set(ROLES),
     "POST /v1/me/enrollments": set(ROLES),
     "POST /v1/me/sign-out": set(ROLES),
@@ -146,7 +152,12 @@ NARROWER = {
     "POST /v1/rules": {"admin"},
     "POST /v1/personal-data/{id}/file": {"operator", "investigator"},
 }
-QUERIES = {
+QUERIES: dict[str, dict[str, object]] = {
+    "GET /v1/me/actions": {
+        "from_host": "0b6f8c1e-5a0d-4c53-9d57-3f1f6e2a7c44",
+        "from_account": "a",
+        "signature": "00",
+    },
     "POST /v1/verifications": {"wait": "true"},
 }
 
@@ -224,7 +235,10 @@ def test_every_route_admits_its_roles_and_its_tenant_only(filled):
     assert operations.keys() == ALLOWED.keys()
 
     # Reads go first, before anything is revoked; and the history before a stranger's own guesses are in it.
-    for route in sorted(operations, key=lambda it: (not it.startswith("GET"), it != "GET /v1/history")):
+    def turn(route):
+        return not route.startswith("GET"), route != "GET /v1/history", route.endswith("/remove")
+
+    for route in sorted(operations, key=turn):
         method, path = route.split()
         allowed = ALLOWED[route]
         assert set(operations[route].get("x-roles", [])) == (allowed or set()), route

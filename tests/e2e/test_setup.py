@@ -2,9 +2,11 @@
 
 import json
 import os
+import re
 import secrets
 import subprocess
 from contextlib import closing
+from hashlib import sha256
 from pathlib import Path
 
 import pytest
@@ -81,7 +83,19 @@ def test_codex(workstation: Workstation, user: Path) -> None:
     [listed] = json.loads(run_offline(user, *CODEX, "mcp", "list", "--json"))
     assert (listed["name"], listed["enabled"], listed["transport"]["args"]) == ("countersign", True, ["mcp"])
 
-    run_offline(user, *CODEX_TURN, "go", calls=[{"name": "exec_command", "input": {"cmd": "git status"}}])
+    assert "not trusted" in workstation.run("setup", "codex", "--check", status=1).stderr
+
+    # What /hooks writes. The check and the real Codex must both take it.
+    hooks = user / ".codex/hooks.json"
+    with (user / ".codex/config.toml").open("a") as settings:
+        for event, [group] in json.loads(hooks.read_text())["hooks"].items():
+            name = re.sub(r"(?<=.)([A-Z])", r"_\1", event).lower()
+            hook = {"event_name": name, "hooks": [{"async": False, "timeout": 600, **group["hooks"][0]}]}
+            digest = sha256(json.dumps(hook, sort_keys=True, separators=(",", ":")).encode()).hexdigest()
+            settings.write(f'\n[hooks.state."{hooks}:{name}:0:0"]\ntrusted_hash = "sha256:{digest}"\n')
+    workstation.run("setup", "codex", "--check")
+    turn = [it for it in CODEX_TURN if "hook-trust" not in it]
+    run_offline(user, *turn, "go", calls=[{"name": "exec_command", "input": {"cmd": "git status"}}])
     # The home folder is no repository.
     assert told(workstation, 1) == [("reported", "Bash", "git.read", "failed")]
 
@@ -213,5 +227,5 @@ def test_with_no_service_manager_the_agent_is_still_set_up(workstation: Workstat
         report = workstation.run("setup", "cursor", "--json").json()
         assert (report["applied"], report["gateway_running"]) == (True, False)
         assert "keep `countersign gateway` running" in report["notes"][0]
-        assert "nothing is recorded" in workstation.run("setup", "cursor").stdout
+        assert "reports wait on this machine" in workstation.run("setup", "cursor").stdout
         workstation.run("setup", "cursor", "--check")

@@ -9,7 +9,8 @@ import pytest
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from harness.process import run
-from harness.provider import CLIENT_ID, Provider
+from harness.provider import CLIENT_ID, Provider, run_signing_in
+from harness.rules import work
 from harness.server import Api
 
 pytestmark = pytest.mark.filterwarnings("ignore:The HMAC key")
@@ -133,10 +134,14 @@ def test_a_person_is_their_subject_and_not_their_name(shared):
     shared.sign_in("s1")
     shared.account("s1", name="sam.married@example.com")
     assert shared.sign_in("s1").get("/v1/me")["person"] == "sam@example.com"
-    for taken in ("Sam@example.com", "admin", "server", "service:siem"):
+    for taken in ("Sam@example.com", "server", "service:siem"):
         shared.account("s2", name=taken)
         refusal = shared.attempt("s2")
         assert (refusal.status, "your subject, s2," in refusal.body["detail"]) == (403, True), taken
+
+    # The name of someone who has only had a break-glass token brings none of that token's roles.
+    shared.account("s3", name="compliance")
+    assert roles(shared.sign_in("s3")) == []
 
     assert "another person" in server.run("admin", "people", "add", "x", "--subject", "s1", status=1).stderr
     server.run("admin", "people", "add", "Sam / 2", "--subject", "s2", "--role", "analyst")
@@ -172,6 +177,59 @@ def test_login_claims_an_account_that_is_nobodys(shared, new_workstation):
     assert seen() == [0, 1]
     server.run("admin", "hosts", "map", host, account, "--nobody", "--correction")
     assert seen() == [0, 0]
+
+
+def test_someone_named_before_their_first_sign_in_sees_their_own_records_with_no_role(
+    shared, new_workstation
+):
+    server = shared.server
+    server.run("admin", "people", "add", "kai", "--role", "investigator")
+    mine, other = new_workstation(server, owner="kai"), new_workstation(server, owner="lou")
+    for workstation in (mine, other):
+        work(workstation, "ls")
+        workstation.wait_until_shipped()
+    shared.account("s-kai", name="Kai")
+    for workstation in (mine, other):
+        done = shared.run_login("s-kai", workstation.home, shared.anyone.url)
+        # The provider does not vouch for names, so the name brings no role with it.
+        assert ("as kai" in done.stdout, "grant them again" in done.stderr) == (True, workstation is mine)
+    assert mine.run("actions", "--mine", "--json").json() == mine.actions()
+    assert mine.run("actions", "--mine", "--person", "lou", "--json").json() == []
+    mine.run("actions", status=1)
+    assert "does not map to you" in other.run("actions", "--mine", status=1).stderr
+
+
+def test_a_leavers_shared_hosts_are_listed_and_revoked_when_asked(shared, new_workstation):
+    server, workstation = shared.server, new_workstation(shared.server)
+    server.run("admin", "people", "add", "pat")
+    server.run("admin", "hosts", "map", workstation.name, "pat", "--person", "pat")
+    told = server.run("admin", "people", "disable", "pat").stderr
+    assert (workstation.name in told, "--revoke-hosts" in told, workstation.host()["state"]) == (
+        True,
+        True,
+        "active",
+    )
+    server.run("admin", "people", "disable", "pat", "--revoke-hosts")
+    assert workstation.host()["state"] == "revoked"
+
+
+def test_login_in_a_browser(shared, browser, tmp_path):
+    shared.account("bea", groups=["security"])
+
+    def in_browser(url, login):
+        page = browser.open(url)
+        page.get_by_label("Login").fill(login)
+        page.get_by_role("button").click()
+        page.get_by_text("You can close this page").wait_for()
+
+    env, arguments = (
+        {"COUNTERSIGN_HOME": str(tmp_path), "BROWSER": "true"},
+        ("login", shared.anyone.url, "--tenant", "acme"),
+    )
+    assert "declined" in run_signing_in(lambda url: in_browser(url, "stranger"), env, *arguments).stderr
+    assert (
+        "as bea (investigator)" in run_signing_in(lambda url: in_browser(url, "bea"), env, *arguments).stdout
+    )
 
 
 def test_disabling_ends_a_persons_access_and_their_hosts(shared, new_workstation):

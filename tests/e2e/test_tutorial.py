@@ -176,10 +176,11 @@ def test_the_tutorial_works_as_written(terminal: Terminal) -> None:
     terminal.run(next_step("countersign actions"))
 
     [link] = re.findall(r"^http://127\.0\.0\.1:\S+", terminal.run(next_step("/sign-in?token=")), re.MULTILINE)
-    with build_opener(ProxyHandler({}), HTTPCookieProcessor()).open(link, timeout=60) as answer:
-        page = answer.read().decode()
-    assert "Activity" in page
-    assert "Reported by the agent, not checked" in page
+    browser = build_opener(ProxyHandler({}), HTTPCookieProcessor())
+    with browser.open(link, timeout=60) as answer:
+        assert 'href="/actions"' in answer.read().decode()
+    with browser.open(link.split("/sign-in")[0] + "/actions", timeout=60) as answer:
+        assert "Reported by the agent" in answer.read().decode()
 
     terminal.run(next_step("countersign export"))
     terminal.run(next_step("countersign verify first.bundle"))

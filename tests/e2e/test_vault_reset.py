@@ -49,12 +49,16 @@ def test_a_running_gateway_forgets_secrets_and_approvals_and_keeps_its_chain(wor
     assert workstation.run("grants", "--json").json() == []
 
 
-@pytest.mark.parametrize(
-    "damage", [lambda file: file.write_text("damaged"), os.remove], ids=["damaged", "gone"]
-)
-def test_a_vault_that_keeps_the_gateway_from_starting_can_be_reset(workstation, damage):
+def test_the_record_shows_a_vault_that_is_made_in_place_of_a_lost_one(workstation):
     workstation.gateway.stop()
-    damage(vault(workstation))
+    os.remove(vault(workstation))
+    workstation.up()
+    assert "vault_created" in workstation.changes()[-3:]
+
+
+def test_a_vault_that_keeps_the_gateway_from_starting_can_be_reset(workstation):
+    workstation.gateway.stop()
+    vault(workstation).write_text("damaged")
     workstation.run("gateway", status=1)
     workstation.run("vault", "reset", "--yes")
     workstation.up()

@@ -54,6 +54,17 @@ def openai(call: Any, call_id: str) -> list[Any]:
     ]
 
 
+def chat(call: Any, call_id: str) -> list[Any]:
+    delta: Any = {"role": "assistant", "content": "Done."}
+    if call:
+        function = {"name": call["name"], "arguments": json.dumps(call["input"])}
+        asked = {"index": 0, "id": call_id, "type": "function", "function": function}
+        delta = {"role": "assistant", "tool_calls": [asked]}
+    end: Any = {"delta": {}, "finish_reason": "tool_calls" if call else "stop"}
+    chunk = {"id": call_id, "object": "chat.completion.chunk", "created": 1, "model": "scripted"}
+    return [{**chunk, "choices": [{"index": 0, **choice}]} for choice in ({"delta": delta}, end)]
+
+
 def google(call: Any, call_id: str) -> list[Any]:
     part = {"functionCall": {"name": call["name"], "args": call["input"]}} if call else {"text": "Done."}
     return [{"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}]}]
@@ -72,7 +83,8 @@ def main() -> int:
             request = json.loads(self.rfile.read(int(self.headers["content-length"])))
             # Side requests, such as for a title, offer no tools.
             call = calls.pop(0) if calls and request.get("tools") else None
-            answer = anthropic if "/messages" in self.path else google if "/models/" in self.path else openai
+            dialects = {"/messages": anthropic, "/models/": google, "/chat/": chat, "": openai}
+            answer = next(dialect for mark, dialect in dialects.items() if mark in self.path)
             self.send_response(200)
             self.send_header("content-type", "text/event-stream")
             self.end_headers()

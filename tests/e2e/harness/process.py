@@ -36,11 +36,14 @@ def environment(settings: Mapping[str, str]) -> dict[str, str]:
         for name, value in os.environ.items()
         if not (
             name.startswith(("COUNTERSIGN_", "AWS_", "OTEL_", "PG", "XDG_", "DBUS_"))
+            or name in ("BROWSER", "DISPLAY", "WAYLAND_DISPLAY")
             or name.upper().endswith("_PROXY")
         )
         or name == "COUNTERSIGN_POSTGRES_BIN"
     }
-    return {**inherited, "COUNTERSIGN_LOG": "trace", "COUNTERSIGN_NOTIFY": "off", **settings}
+    # An inventory would tell of the developer's own agents.
+    quiet = {"COUNTERSIGN_NOTIFY": "off", "COUNTERSIGN_INVENTORY_EVERY": "never"}
+    return {**inherited, "COUNTERSIGN_LOG": "trace", **quiet, **settings}
 
 
 @dataclass

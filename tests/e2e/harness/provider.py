@@ -6,6 +6,7 @@ import secrets
 import socket
 import subprocess
 import time
+from collections.abc import Callable
 from http.cookiejar import CookieJar
 from pathlib import Path
 from typing import Any
@@ -22,6 +23,26 @@ from harness.server import Answer, Api, Server
 
 CLIENT_ID = "countersign"
 GROUPS = {"security": "investigator", "it": "admin", "staff": "operator"}
+
+
+def run_signing_in(visit: Callable[[str], object], env: dict[str, str], *arguments: str) -> Finished:
+    """Runs a command that prints an address to sign in at. `visit` does the person's part there."""
+    with subprocess.Popen(
+        [process.BINARY, *arguments],
+        env=process.environment({**env, "COUNTERSIGN_LOG": "warn"}),
+        stdout=subprocess.PIPE,
+        stderr=subprocess.PIPE,
+        text=True,
+    ) as running:
+        try:
+            assert running.stderr
+            prompt = running.stderr.readline()
+            assert prompt.startswith("Open "), prompt
+            visit(prompt.split()[1])
+            stdout, stderr = running.communicate(timeout=PATIENCE_SECONDS)
+        finally:
+            running.kill()
+    return Finished(running.returncode, stdout, stderr)
 
 
 class Provider:
@@ -114,22 +135,7 @@ class Provider:
         return self.run_signing_in(login, {"COUNTERSIGN_HOME": str(home)}, "login", *arguments)
 
     def run_signing_in(self, login: str, env: dict[str, str], *arguments: str) -> Finished:
-        with subprocess.Popen(
-            [process.BINARY, *arguments],
-            env=process.environment({**env, "COUNTERSIGN_LOG": "warn"}),
-            stdout=subprocess.PIPE,
-            stderr=subprocess.PIPE,
-            text=True,
-        ) as running:
-            try:
-                assert running.stderr
-                prompt = running.stderr.readline()
-                assert prompt.startswith("Open "), prompt
-                self.confirm(prompt.split()[1], login)
-                stdout, stderr = running.communicate(timeout=PATIENCE_SECONDS)
-            finally:
-                running.kill()
-        return Finished(running.returncode, stdout, stderr)
+        return run_signing_in(lambda url: self.confirm(url, login), env, *arguments)
 
     def close(self) -> None:
         if self.process:

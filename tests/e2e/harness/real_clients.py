@@ -1,7 +1,8 @@
-"""The real Claude Code, Codex and Gemini CLI, run in a scratch home folder against a scripted model."""
+"""The real agent clients, run in a scratch home folder against a scripted model."""
 
 import json
 import os
+import platform
 import subprocess
 import sys
 from collections.abc import Sequence
@@ -19,8 +20,19 @@ PACKAGES = REPOSITORY / "tests/clients/node_modules"
 CLAUDE = ["node", str(PACKAGES / "@anthropic-ai/claude-code/cli-wrapper.cjs")]
 CODEX = ["node", str(PACKAGES / "@openai/codex/bin/codex.js")]
 GEMINI = ["node", str(PACKAGES / "@google/gemini-cli/bundle/gemini.js")]
+COPILOT = ["node", str(PACKAGES / "@github/copilot/npm-loader.js")]
+QWEN = ["node", str(PACKAGES / "@qwen-code/qwen-code/cli.js")]
+OPENCODE = [
+    str(PACKAGES / f"opencode-linux-{'arm64' if platform.machine() == 'aarch64' else 'x64'}/bin/opencode")
+]
 MODEL = f"http://127.0.0.1:{offline_client.MODEL_PORT}"
-UNMOVED = {"CLAUDE_CONFIG_DIR": "", "CODEX_HOME": "", "GEMINI_CLI_HOME": ""}
+UNMOVED = {
+    "CLAUDE_CONFIG_DIR": "",
+    "CODEX_HOME": "",
+    "GEMINI_CLI_HOME": "",
+    "COPILOT_HOME": "",
+    "QWEN_HOME": "",
+}
 # The second flag stands for the person who trusts the hooks under /hooks.
 CODEX_TURN = [*CODEX, "exec", "--skip-git-repo-check", "--dangerously-bypass-hook-trust"]
 CODEX_SETTINGS = f"""model = "scripted"
@@ -34,6 +46,39 @@ GEMINI_TURN = [*GEMINI, "--yolo", "--model", "scripted"]
 GEMINI_SETTINGS = {
     "security": {"auth": {"selectedType": "gemini-api-key"}},
     "privacy": {"usageStatisticsEnabled": False},
+}
+
+
+COPILOT_TURN = [*COPILOT, "--allow-all"]
+QWEN_TURN = [*QWEN, "--yolo", "--auth-type", "openai"]
+QWEN_SETTINGS = {"privacy": {"usageStatisticsEnabled": False}}
+OPENCODE_SETTINGS = {
+    "model": "scripted/scripted",
+    "provider": {
+        "scripted": {
+            "npm": "@ai-sdk/openai-compatible",
+            "options": {"baseURL": f"{MODEL}/v1"},
+            "models": {"scripted": {}},
+        }
+    },
+}
+OFFLINE = {
+    "SHELL": "/bin/bash",
+    "ANTHROPIC_BASE_URL": MODEL,
+    "ANTHROPIC_API_KEY": "none",
+    "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
+    "GOOGLE_GEMINI_BASE_URL": MODEL,
+    "GEMINI_API_KEY": "none",
+    "GEMINI_CLI_TRUST_WORKSPACE": "true",
+    "COPILOT_OFFLINE": "true",
+    "COPILOT_PROVIDER_BASE_URL": f"{MODEL}/v1",
+    "COPILOT_MODEL": "scripted",
+    "OPENAI_BASE_URL": f"{MODEL}/v1",
+    "OPENAI_API_KEY": "none",
+    "OPENAI_MODEL": "scripted",
+    "OPENCODE_DISABLE_MODELS_FETCH": "1",
+    # OpenCode would wait over a minute for a package registry.
+    "npm_config_fetch_retries": "0",
 }
 
 
@@ -64,17 +109,7 @@ def write(file: Path, content: object) -> Path:
 
 def run_offline(user: Path, *command: str, calls: Sequence[Any] = (), folder: Path | None = None) -> str:
     """The model makes these calls in turn. For a `None` it answers in words, which ends a sub-agent."""
-    env = {
-        "HOME": str(user),
-        "PATH": f"{user / 'bin'}:{os.environ['PATH']}",
-        "SHELL": "/bin/bash",
-        "ANTHROPIC_BASE_URL": MODEL,
-        "ANTHROPIC_API_KEY": "none",
-        "CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC": "1",
-        "GOOGLE_GEMINI_BASE_URL": MODEL,
-        "GEMINI_API_KEY": "none",
-        "GEMINI_CLI_TRUST_WORKSPACE": "true",
-    }
+    env = {"HOME": str(user), "PATH": f"{user / 'bin'}:{os.environ['PATH']}", **OFFLINE}
     inside = [sys.executable, offline_client.__file__, json.dumps(calls), *command]
     namespace = ["unshare", "--net"] if os.geteuid() == 0 else ["unshare", "--map-root-user", "--net"]
     done = subprocess.run(

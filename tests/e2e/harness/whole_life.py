@@ -102,5 +102,7 @@ def _search(api: Api, workstation: Workstation) -> None:
 def _read_every_list(api: Api) -> None:
     paths = api.get("/openapi.json")["paths"]
     lists = [path for path, it in paths.items() if "get" in it and "{" not in path and "sign-in" not in path]
+    # Only a workstation can ask for this one.
+    lists.remove("/v1/me/actions")
     assert len(lists) > 20
     assert {path: it for path in lists if (it := api.request("GET", path)).status != 200} == {}
