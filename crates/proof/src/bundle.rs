@@ -26,7 +26,8 @@ const MAX_FRAME_BYTES: usize = pack::MAX_BYTES + 1024;
 /// Holds a checksum, for damage to what no proof covers, such as an unknown witness's line.
 const END: u8 = 0xff;
 const PREFIX_BYTES: usize = 5;
-const FRAMES_AHEAD: usize = 8;
+/// Frames go to the visitor's thread in groups of about `READ_BYTES`, since waking it costs more than a small frame.
+const GROUPS_AHEAD: usize = 8;
 const READ_BYTES: usize = 64 << 10;
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -206,25 +207,32 @@ pub fn read(
     mut visit: impl FnMut(Frame<'_>) -> ControlFlow<()> + Send,
 ) -> Result<(), ReadError> {
     let mut source = Source::open(io::BufReader::with_capacity(READ_BYTES, source))?;
-    let (sender, frames) = mpsc::sync_channel::<Result<Vec<u8>, ReadError>>(FRAMES_AHEAD);
+    let (sender, groups) = mpsc::sync_channel::<Vec<u8>>(GROUPS_AHEAD);
     thread::scope(|scope| {
         let visitor = thread::Builder::new().spawn_scoped(scope, move || {
-            for encoded in frames {
-                let encoded = encoded?;
-                if visit(Frame::parse(encoded[0], &encoded[PREFIX_BYTES..])?).is_break() {
-                    break;
+            for group in groups {
+                let mut reader = Reader::new(&group, "frame");
+                while !reader.is_empty() {
+                    let (kind, length) = (reader.byte()?, reader.u32()?);
+                    if visit(Frame::parse(kind, reader.take(length as usize)?)?).is_break() {
+                        return Ok(ControlFlow::Break(()));
+                    }
                 }
             }
-            Ok(())
+            Ok::<_, Malformed>(ControlFlow::Continue(()))
         })?;
-        while let Some(encoded) = source.next_frame().transpose() {
-            let is_last = encoded.is_err();
-            if sender.send(encoded).is_err() || is_last {
-                break;
+        let ending = loop {
+            let mut group = Vec::with_capacity(2 * READ_BYTES);
+            let ending = source.fill(&mut group);
+            if sender.send(group).is_err() || !matches!(ending, Ok(true)) {
+                break ending;
             }
-        }
+        };
         drop(sender);
-        visitor.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        match visitor.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))? {
+            ControlFlow::Break(()) => Ok(()),
+            ControlFlow::Continue(()) => ending.map(drop),
+        }
     })
 }
 
@@ -245,27 +253,26 @@ impl<R: io::Read> Source<R> {
         }
     }
 
-    /// With its prefix. `None` after the last frame.
-    fn next_frame(&mut self) -> Result<Option<Vec<u8>>, ReadError> {
-        let mut prefix = [0; PREFIX_BYTES];
-        self.bytes.read_exact(&mut prefix)?;
-        let [kind, length @ ..] = prefix;
-        let length = u32::from_be_bytes(length) as usize;
-        if length > MAX_FRAME_BYTES {
-            return Err(ReadError::Oversized);
+    /// Adds whole frames, with their prefixes, even if it then fails. False after the last frame.
+    fn fill(&mut self, group: &mut Vec<u8>) -> Result<bool, ReadError> {
+        while group.len() < READ_BYTES {
+            let mut prefix = [0; PREFIX_BYTES];
+            self.bytes.read_exact(&mut prefix)?;
+            let [kind, length @ ..] = prefix;
+            let length = u32::from_be_bytes(length) as usize;
+            if length > MAX_FRAME_BYTES {
+                return Err(ReadError::Oversized);
+            }
+            let start = group.len();
+            group.extend(prefix);
+            group.resize(start + PREFIX_BYTES + length, 0);
+            self.bytes.read_exact(&mut group[start + PREFIX_BYTES..]).inspect_err(|_| group.truncate(start))?;
+            if kind == END {
+                let matches = group.split_off(start)[PREFIX_BYTES..] == self.checksum.finalize_reset()[..];
+                return if matches && self.bytes.read(&mut [0])? == 0 { Ok(false) } else { Err(ReadError::Checksum) };
+            }
+            self.checksum.update(&group[start..]);
         }
-        let mut encoded = vec![0; PREFIX_BYTES + length];
-        encoded[..PREFIX_BYTES].copy_from_slice(&prefix);
-        self.bytes.read_exact(&mut encoded[PREFIX_BYTES..])?;
-        if kind == END {
-            let matches = encoded[PREFIX_BYTES..] == self.checksum.finalize_reset()[..];
-            return if matches && self.bytes.read(&mut [0])? == 0 {
-                Ok(None)
-            } else {
-                Err(ReadError::Checksum)
-            };
-        }
-        self.checksum.update(&encoded);
-        Ok(Some(encoded))
+        Ok(true)
     }
 }

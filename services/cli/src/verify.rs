@@ -41,6 +41,9 @@ pub struct Command {
     /// Fail if any record is overdue for deletion; otherwise that is a warning
     #[arg(long)]
     strict: bool,
+    /// Also check the signatures whose records a later one covers, which is many times slower
+    #[arg(long, requires = "bundle")]
+    all_signatures: bool,
     /// Ask the server to verify all that it holds, search rows included
     #[arg(long, conflicts_with = "bundle")]
     server: bool,
@@ -57,6 +60,7 @@ impl Command {
                     trust,
                     earlier: self.checkpoint.as_deref(),
                     strict: self.strict,
+                    all_signatures: self.all_signatures,
                     page: self.report.as_deref(),
                     program: "countersign verify",
                     now: Clock::system().now(),

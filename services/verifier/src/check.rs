@@ -17,6 +17,7 @@ pub struct BundleCheck<'a> {
     /// An earlier checkpoint or bundle, which this log must extend.
     pub earlier: Option<&'a Path>,
     pub strict: bool,
+    pub all_signatures: bool,
     /// Where to write the printable page, if one is wanted.
     pub page: Option<&'a Path>,
     /// The command with which the page tells its reader to repeat the check.
@@ -42,12 +43,23 @@ impl BundleCheck<'_> {
         }
         let trust = inputs::trust(self.trust)?;
         let earlier = self.earlier.map(|file| inputs::earlier_checkpoint(file, &trust)).transpose()?;
-        let file = inputs::open(self.bundle)?;
-        let total = file.metadata().map_err(|error| inputs::unreadable(self.bundle, error))?.len();
-        let digest = self.page.map(|_| Sha256::new());
-        let mut source = BundleReader { file, read: 0, total, digest, progress: Progress::start() };
-        let report = verify::bundle(&mut source, trust.clone(), earlier)
-            .map_err(|error| inputs::unreadable(self.bundle, error))?;
+        let check = |all_signatures: bool| {
+            let file = inputs::open(self.bundle)?;
+            let total = file.metadata().map_err(|error| inputs::unreadable(self.bundle, error))?.len();
+            let digest = self.page.map(|_| Sha256::new());
+            let mut source = BundleReader { file, read: 0, total, digest, progress: Progress::start() };
+            let report = match all_signatures {
+                true => verify::bundle(&mut source, trust.clone(), earlier.clone()),
+                false => verify::bundle_by_last_heads(&mut source, trust.clone(), earlier.clone()),
+            };
+            Ok::<_, FileError>((report.map_err(|error| inputs::unreadable(self.bundle, error))?, source))
+        };
+        // Only a check of every signature says where a forgery begins, and a pipe cannot be read twice.
+        let all_signatures = self.all_signatures || !self.bundle.is_file();
+        let (mut report, mut source) = check(all_signatures)?;
+        if !report.ok && !all_signatures {
+            (report, source) = check(true)?;
+        }
         let report = fail_on_warnings(report, self.strict);
         if let Some(path) = self.page {
             let check = page::Check {
@@ -76,6 +88,7 @@ impl BundleCheck<'_> {
         if let Some(earlier) = self.earlier {
             command += &format!(" --checkpoint {}", word(earlier)?);
         }
+        command += if self.all_signatures { " --all-signatures" } else { "" };
         Ok(command + if self.strict { " --strict" } else { "" })
     }
 }

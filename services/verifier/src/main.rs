@@ -33,6 +33,9 @@ struct Arguments {
     /// Fail if any record is overdue for deletion; otherwise that is a warning
     #[arg(long)]
     strict: bool,
+    /// Also check the signatures whose records a later one covers, which is many times slower
+    #[arg(long)]
+    all_signatures: bool,
     /// Print the result as JSON
     #[arg(long)]
     json: bool,
@@ -45,6 +48,7 @@ fn main() -> ExitCode {
         trust: &arguments.trust,
         earlier: arguments.checkpoint.as_deref(),
         strict: arguments.strict,
+        all_signatures: arguments.all_signatures,
         page: arguments.report.as_deref(),
         program: PROGRAM,
         now: now(),

@@ -49,6 +49,8 @@ pub(super) struct Chain {
     lost: HashMap<u64, Vec<Loss>>,
     /// The links from which its forks say that they go on.
     forked_at: Vec<Tip>,
+    /// Its newest head, if that one's signature has yet to be checked.
+    unchecked: Option<IndexedLeaf>,
     pub broken: bool,
     /// Its one entry in the report's problems.
     problem: Option<usize>,
@@ -62,6 +64,7 @@ struct Loss {
 }
 
 /// A leaf, with its position in the log.
+#[derive(Clone, Copy)]
 pub(super) struct IndexedLeaf {
     pub index: u64,
     pub leaf: Leaf,
@@ -165,7 +168,10 @@ impl Chains {
     }
 
     /// The chain of a head that its host signed and was free to send. Otherwise reports why not.
-    pub fn authenticate(&mut self, at: &IndexedLeaf, report: &mut Report) -> Option<&mut Chain> {
+    ///
+    /// With `may_put_off`, the caller goes on to require links from the last head to this one. This head's signature
+    /// then covers all that the last one's did, and is itself checked only if no such head follows.
+    pub fn authenticate(&mut self, at: &IndexedLeaf, may_put_off: bool, report: &mut Report) -> Option<&mut Chain> {
         let head = at.head();
         let declared =
             |chain: &&mut Chain| (head.tenant, head.host, head.fork) == (self.tenant, chain.host, chain.fork);
@@ -175,15 +181,25 @@ impl Chains {
             }
             return None;
         };
-        let fault = match at.leaf.head.verify(&chain.key) {
-            None => Reason::HeadForged,
-            Some(_) if self.revoked.get(&head.host).is_some_and(|&leaf| leaf < at.index) => {
-                Reason::HostRevoked
-            }
-            Some(_) => return Some(chain),
+        // A certified loss lets the links break off.
+        let is_signed = if may_put_off && chain.lost.is_empty() {
+            report.signatures_skipped += u64::from(chain.unchecked.replace(*at).is_some());
+            true
+        } else {
+            chain.check_last_signature(report);
+            at.leaf.head.verify(&chain.key).is_some()
+        };
+        let fault = match is_signed {
+            false => Reason::HeadForged,
+            true if self.revoked.get(&head.host).is_some_and(|&leaf| leaf < at.index) => Reason::HostRevoked,
+            true => return Some(chain),
         };
         chain.fail(fault, chain.tip.sequence + 1, at, report);
         None
+    }
+
+    pub fn check_last_signatures(&mut self, report: &mut Report) {
+        self.chains.values_mut().for_each(|chain| chain.check_last_signature(report));
     }
 
     pub fn get(&self, id: Id) -> Option<&Chain> {
@@ -235,8 +251,15 @@ impl Chain {
             rejected: HashMap::new(),
             lost: HashMap::new(),
             forked_at: Vec::new(),
+            unchecked: None,
             broken: false,
             problem: None,
+        }
+    }
+
+    fn check_last_signature(&mut self, report: &mut Report) {
+        if let Some(at) = self.unchecked.take().filter(|at| at.leaf.head.verify(&self.key).is_none()) {
+            self.fail(Reason::HeadForged, at.head().tip.sequence, &at, report);
         }
     }
 

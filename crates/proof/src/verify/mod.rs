@@ -54,7 +54,20 @@ pub fn bundle(
     trust: Trust,
     earlier: Option<VerifiedCheckpoint>,
 ) -> Result<Report, ReadError> {
-    let mut verifier = Verifier::new(trust, earlier);
+    run(source, Verifier::new(trust, earlier))
+}
+
+/// Like [`bundle`], but it skips the signature of each head whose records a later head covers. It passes no record that
+/// its host did not sign. It may find a forgery only at its chain's end, so after a failure ask [`bundle`] where it is.
+pub fn bundle_by_last_heads(
+    source: impl io::Read,
+    trust: Trust,
+    earlier: Option<VerifiedCheckpoint>,
+) -> Result<Report, ReadError> {
+    run(source, Verifier { may_put_off_signatures: true, ..Verifier::new(trust, earlier) })
+}
+
+fn run(source: impl io::Read, mut verifier: Verifier) -> Result<Report, ReadError> {
     match bundle::read(source, |frame| verifier.feed(frame)) {
         Ok(()) => {}
         Err(error @ (ReadError::Empty | ReadError::NotABundle | ReadError::Io(_))) => return Err(error),
@@ -76,6 +89,7 @@ pub struct Verifier {
     /// The first of the range's leaves that are being skipped, and the time of the leaf before it.
     absent: Option<(u64, Time)>,
     some_were_absent: bool,
+    may_put_off_signatures: bool,
     /// For the next batch.
     keys: BTreeMap<u64, RecordKey>,
     report: Report,
@@ -138,6 +152,7 @@ impl Verifier {
             rule_texts: RuleTexts::default(),
             absent: None,
             some_were_absent: false,
+            may_put_off_signatures: false,
             keys: BTreeMap::new(),
             report: Report::default(),
             trust,
@@ -279,7 +294,7 @@ impl Verifier {
         self.deletions.note_service_leaf(&at);
         let entries = self
             .chains
-            .authenticate(&at, report)
+            .authenticate(&at, self.may_put_off_signatures, report)
             .and_then(|chain| chain.follow(&at, pack, false, None, report));
         for (sequence, entry) in entries.into_iter().flatten() {
             self.report.service_records += 1;
@@ -323,7 +338,7 @@ impl Verifier {
     fn head_before_range(&mut self, leaf: &[u8]) {
         if let Some(at) = self.walk.leaf(leaf, &mut self.report)
             && at.head().chain != Id::SERVICE
-            && let Some(chain) = self.chains.authenticate(&at, &mut self.report)
+            && let Some(chain) = self.chains.authenticate(&at, false, &mut self.report)
         {
             chain.resume_at(&at);
         }
@@ -357,7 +372,9 @@ impl Verifier {
             }
             return if pack.is_empty() && keys.is_empty() { Ok(()) } else { Err(OUT_OF_PLACE.into()) };
         }
-        let Some(chain) = self.chains.authenticate(&at, report) else { return Ok(()) };
+        // With no records, no links lead from the last head to this one.
+        let may_put_off = self.may_put_off_signatures && !pack.is_empty();
+        let Some(chain) = self.chains.authenticate(&at, may_put_off, report) else { return Ok(()) };
         let deletions = &mut self.deletions;
         let time = at.leaf.time;
         let is_certified = || {
@@ -397,6 +414,7 @@ impl Verifier {
 
     fn end_walk(&mut self) {
         let Some(checkpoint) = self.checkpoint.as_deref() else { return };
+        self.chains.check_last_signatures(&mut self.report);
         let leads = self.walk.leads_to(checkpoint);
         let told = self
             .report

@@ -32,6 +32,9 @@ pub struct Report {
     pub resent: u64,
     pub retention: Summary,
     pub service_records: u64,
+    /// Of heads whose records a later head covers.
+    #[serde(default)]
+    pub signatures_skipped: u64,
     pub chains: Vec<ChainSummary>,
     /// Declared by their hosts, and so apart from tampering.
     pub forks: Vec<ForkSummary>,

@@ -156,13 +156,28 @@ async fn name_cut_tails(tenant: &Tenant, report: &mut Report) -> Result<()> {
     Ok(())
 }
 
+/// A range that fails is read again with every signature checked, which says where a forgery begins.
 pub(super) async fn verify_range(tenant: &Arc<Tenant>, selection: Selection) -> Result<Report> {
+    let part = Some(selection.range.clone()).filter(|range| *range != (0..selection.checkpoint.size));
+    let report = verify_export(tenant, selection, false).await?;
+    if report.ok {
+        return Ok(report);
+    }
+    let mut again = Selection::whole_log(tenant, Anchor::LastSigned).await?;
+    part.into_iter().for_each(|range| again.narrow_to(range));
+    let located = verify_export(tenant, again, true).await?;
+    // The fault stands even if someone has undone it meanwhile.
+    Ok(if located.ok { report } else { located })
+}
+
+async fn verify_export(tenant: &Arc<Tenant>, selection: Selection, all_signatures: bool) -> Result<Report> {
     // The newest checkpoint has no cosignature yet, and a witness that is down breaks no record.
     let trust = Trust { quorum: 0, ..log::trust(tenant).await? };
     // A bundle that ends early because this server is stopping says nothing of the log.
     let chunks = export(tenant.clone(), selection, None).map_err(io::Error::other);
     let bundle = SyncIoBridge::new(StreamReader::new(chunks));
-    let verified = tokio::task::spawn_blocking(|| verify::bundle(bundle, trust, None)).await;
+    let check = if all_signatures { verify::bundle } else { verify::bundle_by_last_heads };
+    let verified = tokio::task::spawn_blocking(move || check(bundle, trust, None)).await;
     match verified.ok().filter(|_| !tenant.shared.stopping.is_cancelled()) {
         Some(Ok(report)) => Ok(report),
         Some(Err(error)) => Err(Error::Database(error.to_string())),

@@ -4,7 +4,8 @@ use super::*;
 use crate::{bundle::ReadError, checkpoint::Log, note::Note, seal::RecordKey, trust::Trust, verify};
 
 fn passes(bundle: &[u8]) -> bool {
-    verify::bundle(bundle, trust(), None).is_ok_and(|report| report.ok)
+    // What this refuses, a check of every signature refuses too.
+    verify::bundle_by_last_heads(bundle, trust(), None).is_ok_and(|report| report.ok)
 }
 
 #[test]
