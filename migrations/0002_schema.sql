@@ -207,6 +207,9 @@ CREATE TABLE data_requests (
     PRIMARY KEY (tenant, id)
 );
 
+-- How far the scheduled full verification has got, under a keyed digest, and since when a replica has been at it.
+ALTER TABLE logs ADD pass text, ADD pass_claimed_ms bigint NOT NULL DEFAULT 0;
+
 -- The search rows of inventories. One with no client begins an inventory, and has the gateway's version.
 CREATE TABLE inventory (
     tenant          integer NOT NULL,

@@ -97,19 +97,23 @@ pub async fn note_verified(transaction: &mut Transaction, size: u64) -> Result<(
     transaction.change("UPDATE logs SET verified_size = $2 WHERE tenant = $1", &[&size]).await
 }
 
-/// True for the one replica that is to run the full verification. Its claim lasts a quarter of the period, in case it
-/// stops. A time far ahead is false.
-pub async fn claim_full_verification(
-    transaction: &mut Transaction,
-    now: Time,
-    every: Duration,
-) -> Result<bool> {
-    let sql = "UPDATE logs SET verified_all_ms = $2 WHERE tenant = $1 AND (verified_all_ms <= $3 OR verified_all_ms > $4)";
-    Ok(transaction.run(sql, &[&(now - every + every / 4), &(now - every), &(now + every)]).await? > 0)
+/// The state of the scheduled full verification as it was stored, and when the last one began.
+pub async fn pass(transaction: &mut Transaction) -> Result<(Option<String>, Time)> {
+    transaction.one("SELECT pass, verified_all_ms FROM logs WHERE tenant = $1", &[]).await
 }
 
-pub async fn note_all_verified(transaction: &mut Transaction, began: Time) -> Result<()> {
-    transaction.change("UPDATE logs SET verified_all_ms = $2 WHERE tenant = $1", &[&began]).await
+/// True for the one replica that is to go on from `pass`. A claim ends by itself, in case that replica stops. A time far
+/// ahead is false.
+pub async fn claim_pass(transaction: &mut Transaction, pass: Option<&str>, now: Time, lasts: Duration) -> Result<bool> {
+    let sql = "UPDATE logs SET pass_claimed_ms = $3
+        WHERE tenant = $1 AND pass IS NOT DISTINCT FROM $2 AND pass_claimed_ms NOT BETWEEN $4 AND $5";
+    Ok(transaction.run(sql, &[&pass, &now, &(now - lasts), &(now + lasts)]).await? > 0)
+}
+
+/// Ends the claim. It does nothing if another replica has gone on from `old` meanwhile.
+pub async fn note_pass(transaction: &mut Transaction, old: Option<&str>, new: &str, began: Time) -> Result<()> {
+    let sql = "UPDATE logs SET pass = $3, pass_claimed_ms = 0, verified_all_ms = $4 WHERE tenant = $1 AND pass IS NOT DISTINCT FROM $2";
+    transaction.change(sql, &[&old, &new, &began]).await
 }
 
 /// How many leaves of `generation` all later restores have kept.

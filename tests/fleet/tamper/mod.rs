@@ -4,6 +4,7 @@ mod hosts;
 mod index;
 mod journals;
 mod log;
+mod passes;
 mod records;
 mod schedule;
 mod tables;

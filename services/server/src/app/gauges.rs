@@ -8,6 +8,7 @@ use countersign_store as store;
 use crate::{
     delivery,
     error::Result,
+    integrity,
     log::State,
     retention,
     telemetry::{self, METER},
@@ -29,6 +30,7 @@ async fn read(tenant: &Tenant) -> Result<()> {
     let verified = store::logs::read(&mut transaction).await?.verified_size;
     let oldest_unsigned = store::leaves::time_from(&mut transaction, signed).await?;
     let oldest_unverified = store::leaves::time_from(&mut transaction, verified).await?;
+    let made = store::leaves::time_from(&mut transaction, 0).await?;
     let findings = store::findings::count_open(&mut transaction).await?;
     let unjudged = store::alerts::cursor(&mut transaction).await?;
     let oldest_unjudged = store::leaves::time_from(&mut transaction, unjudged).await?;
@@ -54,6 +56,17 @@ async fn read(tenant: &Tenant) -> Result<()> {
         "countersign.alerts.lag",
         "The age of the oldest leaf that has not been looked at for alerts",
         oldest_unjudged,
+    );
+    let coverage = integrity::pass_coverage(tenant).await?;
+    set_age(
+        "countersign.verification.pass_age",
+        "The time since the last complete pass began, or else since the tenant was made",
+        coverage.last_complete.or(made),
+    );
+    set(
+        "countersign.verification.pass_progress",
+        "How far the pass has got that is under way, from 0 to 1. It is 1 if none is",
+        coverage.progress.unwrap_or(1.0),
     );
     let overdue = retention::overdue(tenant).await?;
     set("countersign.retention.overdue", "Records that should have been deleted", overdue as f64);

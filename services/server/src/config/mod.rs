@@ -88,6 +88,10 @@ pub(crate) struct Metrics {
 pub(crate) struct Integrity {
     pub verify_new_every: Period,
     pub verify_all_every: Period,
+    /// The percentage of the time in which a replica works on that, for all its tenants together.
+    pub verify_share: std::num::NonZeroU8,
+    /// About how many records it checks in one transaction.
+    pub verify_step: std::num::NonZeroU32,
     pub silent_after: Period,
     /// The least time between two checkpoints that a witness is offered, for each tenant and replica.
     pub witness_every: Period,
@@ -174,6 +178,8 @@ impl Default for Integrity {
         Integrity {
             verify_new_every: Period(Duration::from_secs(60)),
             verify_all_every: one_day(),
+            verify_share: const { std::num::NonZeroU8::new(15).unwrap() },
+            verify_step: const { std::num::NonZeroU32::new(50_000).unwrap() },
             silent_after: Period(one_day().0 * 30),
             witness_every: Period(Duration::from_millis(500)),
         }

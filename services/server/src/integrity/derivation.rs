@@ -6,13 +6,13 @@ use std::{
 };
 
 use countersign_proof::{
-    head::Leaf,
-    pack::{self, Entry},
-    seal::RecordPosition,
+    head::{Head, Leaf},
+    pack::Entry,
+    seal::{Opener, RecordPosition},
     verify::{Problem, Reason},
 };
 use countersign_record::Id;
-use countersign_store::{self as store, Transaction, search::BatchRows};
+use countersign_store::{self as store, Transaction, chains::Filed, leaves::StoredBatch, search::BatchRows};
 
 use crate::{
     config::Config,
@@ -49,63 +49,97 @@ pub(super) async fn declared(
     Ok(derived)
 }
 
-/// The search rows. It goes by the signed heads, and also returns a problem for each chain that the tables file
-/// otherwise: a search finds records through those tables, so a change to them can hide a host.
+/// The search rows of the whole log. `progress` counts leaves.
 pub(super) async fn search_rows(
     tenant: &Tenant,
     snapshot: &mut Transaction,
     deleted: &Deleted,
     progress: &AtomicU64,
-) -> Result<(store::audit::search_rows::Derived, BTreeMap<Option<Id>, Problem>)> {
+) -> Result<(store::audit::search_rows::Derived, Misfiled)> {
     let tables = store::audit::search_rows::Derived::begin(snapshot).await?;
-    let State { frontier, expired_size, .. } = State::read(tenant, snapshot).await?;
-    let chains = store::chains::all(snapshot).await?.into_iter();
-    let chains: HashMap<_, _> = chains.map(|filed| (filed.chain.id, (filed.chain, filed.has_host))).collect();
-    let (mut opener, mut next, mut misfiled) = (tenant.opener(), 0, BTreeMap::new());
+    let (mut reader, mut next) = (BatchReader::new(tenant, snapshot).await?, 0);
     loop {
-        let page = log::batches_in(tenant, snapshot, next..frontier.size()).await?;
+        let page = log::batches_in(tenant, snapshot, next..reader.log_size).await?;
         let Some(last) = page.last() else {
             tables.allow_for_deletions(snapshot, deleted).await?;
-            return Ok((tables, misfiled));
+            return Ok((tables, reader.misfiled));
         };
         next = last.index + 1;
-        let mut derived = Vec::new();
-        // A leaf or record that does not open gives no row; verifying the log says why.
-        for (batch, leaf) in page.iter().filter_map(|batch| Some((batch, Leaf::parse(&batch.leaf).ok()?))) {
-            let head = leaf.head.claimed();
-            if head.chain == Id::SERVICE || (batch.pack.is_empty() && batch.index < expired_size) {
-                continue;
-            }
-            let entries: Vec<_> = pack::entries(&batch.pack).map_while(Result::ok).collect();
-            let first = head.tip.sequence.saturating_sub(entries.len() as u64).saturating_add(1);
-            let filed = chains.get(&head.chain);
-            let as_signed = (batch.chain, batch.first_sequence, batch.last_sequence, batch.time)
-                == (head.chain, first, head.tip.sequence, leaf.time);
-            if !(as_signed && filed.is_some_and(|(chain, listed)| *listed && chain.host == head.host)) {
-                let problem = misfiled.entry(Some(head.chain)).or_insert_with(|| Problem {
-                    host: Some(head.host),
-                    chain: Some(head.chain),
-                    sequence: Some(first),
-                    leaf: Some(batch.index),
-                    since: Some(leaf.time),
-                    ..Problem::detailed(Reason::RowsDiffer, MISFILED)
-                });
-                problem.until = Some(leaf.time);
-            }
-            let Some((chain, _)) = filed else { continue };
-            let mut rows = BatchRows::new(head.host, chain.number);
-            for (sequence, entry) in (first..=head.tip.sequence).zip(entries) {
+        tables.add(snapshot, &reader.rows_of(&page).await).await?;
+        progress.store(next, Ordering::Relaxed);
+    }
+}
+
+/// A problem for each chain that the tables file otherwise than its signed heads say. A search finds records through
+/// those tables, so a change to them can hide a host.
+pub(super) type Misfiled = BTreeMap<Option<Id>, Problem>;
+
+/// Reads stored batches by their signed heads.
+pub(super) struct BatchReader<'a> {
+    tenant: &'a Tenant,
+    pub chains: HashMap<Id, Filed>,
+    pub log_size: u64,
+    expired_size: u64,
+    /// One for each chain, since a key agreement serves a minute of one chain's records.
+    openers: HashMap<Id, Opener>,
+    pub misfiled: Misfiled,
+}
+
+impl<'a> BatchReader<'a> {
+    const MOST_OPENERS: usize = 20_000;
+
+    pub async fn new(tenant: &'a Tenant, snapshot: &mut Transaction) -> Result<BatchReader<'a>> {
+        let State { frontier, expired_size, .. } = State::read(tenant, snapshot).await?;
+        let chains = store::chains::all(snapshot).await?.into_iter().map(|filed| (filed.chain.id, filed)).collect();
+        let (openers, misfiled) = Default::default();
+        Ok(BatchReader { tenant, chains, log_size: frontier.size(), expired_size, openers, misfiled })
+    }
+
+    /// Gives the head and the first sequence number of a host's batch. One that cannot be read gives no row, and verifying
+    /// the log says why.
+    pub fn check_filing(&mut self, batch: &StoredBatch) -> Option<(Head, u64)> {
+        let leaf = Leaf::parse(&batch.leaf).ok()?;
+        let head = *leaf.head.claimed();
+        if head.chain == Id::SERVICE || (batch.pack.is_empty() && batch.index < self.expired_size) {
+            return None;
+        }
+        let first = head.tip.sequence.saturating_sub(batch.entries().count() as u64).saturating_add(1);
+        let as_signed = (batch.chain, batch.first_sequence, batch.last_sequence, batch.time)
+            == (head.chain, first, head.tip.sequence, leaf.time);
+        if !(as_signed && self.chains.get(&head.chain).is_some_and(|filed| filed.has_host && filed.chain.host == head.host)) {
+            let problem = self.misfiled.entry(Some(head.chain)).or_insert_with(|| Problem {
+                host: Some(head.host),
+                chain: Some(head.chain),
+                sequence: Some(first),
+                leaf: Some(batch.index),
+                since: Some(leaf.time),
+                ..Problem::detailed(Reason::RowsDiffer, MISFILED)
+            });
+            problem.until = Some(leaf.time);
+        }
+        Some((head, first))
+    }
+
+    pub async fn rows_of(&mut self, page: &[StoredBatch]) -> Vec<BatchRows> {
+        let (tenant, mut derived) = (self.tenant, Vec::new());
+        if self.openers.len() > Self::MOST_OPENERS {
+            self.openers.clear();
+        }
+        for batch in page {
+            let Some((head, first)) = self.check_filing(batch) else { continue };
+            let Some(filed) = self.chains.get(&head.chain) else { continue };
+            let opener = self.openers.entry(head.chain).or_insert_with(|| tenant.opener());
+            let mut rows = BatchRows::new(head.host, filed.chain.number);
+            for (sequence, (_, entry)) in (first..=head.tip.sequence).zip(batch.entries()) {
                 if let Entry::Present(record) = entry
-                    && let Ok(event) =
-                        opener.open(RecordPosition { tenant: tenant.id, host: head.host, sequence }, record)
+                    && let Ok(event) = opener.open(RecordPosition { tenant: tenant.id, host: head.host, sequence }, record)
                 {
                     rows.add(tenant.row_keys(), sequence, event);
                 }
+                tokio::task::consume_budget().await;
             }
             derived.push(rows);
-            tokio::task::yield_now().await;
         }
-        tables.add(snapshot, &derived).await?;
-        progress.store(next, Ordering::Relaxed);
+        derived
     }
 }

@@ -1,6 +1,6 @@
 //! The index audit: derives every table again that the records determine, in one snapshot, and compares.
 
-use std::sync::{Arc, atomic::AtomicU64};
+use std::{ops::Range, sync::{Arc, atomic::AtomicU64}};
 
 use countersign_api::{FindingKind, Rebuild};
 use countersign_proof::verify::{Problem, Reason};
@@ -9,7 +9,7 @@ use countersign_store::{self as store, Transaction, search::DailyCounts};
 
 use super::{
     Anchor, Selection,
-    derivation::{self, Deleted},
+    derivation::{self, Deleted, Misfiled},
     permits::SnapshotPermits,
     verification,
 };
@@ -35,7 +35,7 @@ pub(super) async fn audit(tenant: &Tenant, progress: &AtomicU64, found: &mut Vec
     Ok(())
 }
 
-async fn audit_declared(tenant: &Tenant, transaction: &mut Transaction) -> Result<(Vec<Problem>, Deleted)> {
+pub(super) async fn audit_declared(tenant: &Tenant, transaction: &mut Transaction) -> Result<(Vec<Problem>, Deleted)> {
     let derived = match derivation::declared(tenant, transaction).await {
         // Verifying the log says what is wrong with the service chain, and the search rows can still be judged.
         Err(Error::Damaged(_)) => {
@@ -59,7 +59,17 @@ async fn audit_search_rows(
     deleted: &Deleted,
     progress: &AtomicU64,
 ) -> Result<Vec<Problem>> {
-    let (derived, mut by_chain) = derivation::search_rows(tenant, snapshot, deleted, progress).await?;
+    let (derived, misfiled) = derivation::search_rows(tenant, snapshot, deleted, progress).await?;
+    let problems = differing_rows(snapshot, &derived, misfiled).await?;
+    // Where rows differ, so would their counts, and a rebuild mends both.
+    if problems.is_empty() { audit_counts(snapshot, DailyCounts::ALL_DAYS).await } else { Ok(problems) }
+}
+
+pub(super) async fn differing_rows(
+    snapshot: &mut Transaction,
+    derived: &store::audit::search_rows::Derived,
+    mut by_chain: Misfiled,
+) -> Result<Vec<Problem>> {
     for difference in derived.differences(snapshot).await? {
         let store::audit::search_rows::Difference {
             table,
@@ -83,16 +93,21 @@ async fn audit_search_rows(
         });
         problem.detail += &format!("; {table}: {edited} edited, {hidden} hidden, {invented} invented");
     }
-    // Where rows differ, so would their counts, and a rebuild mends both.
-    if by_chain.is_empty() {
-        let miscounted = DailyCounts::corrections(snapshot).await?.changed();
-        let problem = Problem::detailed(
-            Reason::RowsDiffer,
-            format!("{miscounted} of the counts in `daily_counts` differ from the search rows"),
-        );
-        by_chain.extend((miscounted > 0).then_some((None, problem)));
-    }
     Ok(by_chain.into_values().collect())
+}
+
+pub(super) async fn audit_counts(snapshot: &mut Transaction, days: Range<i64>) -> Result<Vec<Problem>> {
+    let miscounted = DailyCounts::corrections(snapshot, days).await?.changed();
+    let detail = format!("{miscounted} of the counts in `daily_counts` differ from the search rows");
+    Ok(Vec::from_iter((miscounted > 0).then(|| Problem::detailed(Reason::RowsDiffer, detail))))
+}
+
+/// Rows are judged by their records, so where those are broken there is nothing to add.
+pub(super) fn is_news(problem: &Problem, broken_chains: &[Id]) -> bool {
+    match problem.chain {
+        Some(chain) => !broken_chains.contains(&chain),
+        None => broken_chains.is_empty() || problem.reason == Reason::TableDiffers,
+    }
 }
 
 /// Replaces the rows that differ, while ingestion goes on. The records are not touched.
@@ -119,7 +134,7 @@ pub(crate) async fn rebuild(tenant: &Arc<Tenant>, by: &str) -> Result<Rebuild> {
     let spared = (!report.ok || !misfiled.is_empty()).then_some(&rebuild.chains_left_alone[..]);
     let mended = derived.mend(&mut snapshot, spared).await?;
     count(&mut rebuild, mended);
-    DailyCounts::corrections(&mut snapshot).await?.write(&mut snapshot).await?;
+    DailyCounts::corrections(&mut snapshot, DailyCounts::ALL_DAYS).await?.write(&mut snapshot).await?;
     if misfiled.is_empty() && problems.is_empty() {
         store::findings::resolve_kind(&mut snapshot, FindingKind::IndexMismatch, None, tenant.now()).await?;
     }

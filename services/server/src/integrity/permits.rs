@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 
 use crate::{
     access,
@@ -20,6 +20,8 @@ pub(crate) struct SnapshotPermits {
     pub(super) audits: Semaphore,
     /// Verifications of what is new, which wait likewise.
     pub(super) checks: Semaphore,
+    /// For one step of a scheduled pass and the rest after it, so that all tenants together keep to the server's share.
+    pub(super) pass: Mutex<()>,
 }
 
 /// The tenant's place, and the server's.
@@ -31,6 +33,7 @@ impl Default for SnapshotPermits {
             exports: Arc::new(Semaphore::new(EXPORTS)),
             audits: Semaphore::new(AUDITS),
             checks: Semaphore::new(CHECKS),
+            pass: Mutex::default(),
         }
     }
 }

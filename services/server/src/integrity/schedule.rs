@@ -9,11 +9,11 @@ use countersign_api::FindingKind;
 use countersign_store::{self as store, findings::Finding};
 use serde_json::json;
 
-use super::{Anchor, Selection, permits::SnapshotPermits, recording::record_findings, silence, verification};
+use super::{Anchor, Selection, pass, permits::SnapshotPermits, recording::record_findings, silence, verification};
 use crate::{
     delivery,
     error::{Error, Result},
-    findings, fleet, log, service_log,
+    findings, fleet, log,
     tenant::{Tenant, jobs},
 };
 
@@ -40,7 +40,7 @@ pub(crate) async fn keep_verifying_new(tenant: Arc<Tenant>) {
 }
 
 pub(crate) async fn keep_verifying_all(tenant: Arc<Tenant>) {
-    keep_verifying(&tenant, "the full verification", || verify_all_if_due(&tenant)).await;
+    keep_verifying(&tenant, "the full verification", || pass::go_on(&tenant)).await;
 }
 
 /// `verify` tells whether there was anything to do. A verification that keeps failing is a finding.
@@ -92,24 +92,3 @@ async fn verify_new(tenant: &Arc<Tenant>) -> Result<bool> {
     verification::conclude(tenant, &verification::verify_range(tenant, selection).await?).await.map(|()| true)
 }
 
-/// Each replica calls this; the row of `logs` decides which of them does the work.
-async fn verify_all_if_due(tenant: &Arc<Tenant>) -> Result<bool> {
-    log::checkpoint(tenant).await?;
-    let (now, every) = (tenant.now(), tenant.shared.config.integrity.verify_all_every.0);
-    let mut transaction = tenant.begin().await?;
-    if !store::logs::claim_full_verification(&mut transaction, now, every).await? {
-        return Ok(false);
-    }
-    transaction.commit().await?;
-    verification::verify_all(tenant, Anchor::Newest, &Default::default()).await?;
-    let mut transaction = tenant.begin().await?;
-    store::logs::note_all_verified(&mut transaction, now).await?;
-    transaction.commit().await?;
-    if !service_log::mend_mirror(tenant).await? {
-        let mut transaction = tenant.begin().await?;
-        store::findings::resolve_kind(&mut transaction, FindingKind::DamagedMirror, None, tenant.now())
-            .await?;
-        transaction.commit().await?;
-    }
-    Ok(true)
-}

@@ -15,7 +15,7 @@ use countersign_proof::{
     verify::{self, Problem, Reason, Report},
 };
 use countersign_record::Id;
-use countersign_store as store;
+use countersign_store::{self as store, Transaction};
 use futures::TryStreamExt;
 use tokio::sync::oneshot;
 use tokio_util::io::{StreamReader, SyncIoBridge};
@@ -69,7 +69,7 @@ async fn run(tenant: &Arc<Tenant>, id: Id) -> Result<()> {
         }
     };
     let report = tokio::select! {
-        report = verify_all(tenant, Anchor::LastSigned, &progress) => report?,
+        report = verify_all(tenant, &progress) => report?,
         never = noting => never,
     };
     let total = progress.total.load(Ordering::Relaxed);
@@ -77,7 +77,7 @@ async fn run(tenant: &Arc<Tenant>, id: Id) -> Result<()> {
 }
 
 #[derive(Default)]
-pub(super) struct Progress {
+struct Progress {
     total: AtomicU64,
     chains: Arc<AtomicU64>,
     rows: AtomicU64,
@@ -88,15 +88,14 @@ pub(super) fn count_failure(tenant: &Tenant) {
 }
 
 /// Stores its findings. Those about the records come first, so that they stand even if the audit of the rows fails.
-pub(super) async fn verify_all(tenant: &Arc<Tenant>, anchor: Anchor, progress: &Progress) -> Result<Report> {
+async fn verify_all(tenant: &Arc<Tenant>, progress: &Progress) -> Result<Report> {
     let _place = tenant.shared.state::<SnapshotPermits>().audits.acquire().await;
-    let selection = Selection::whole_log(tenant, anchor).await?;
+    let selection = Selection::whole_log(tenant, Anchor::LastSigned).await?;
     let halted = selection.halted;
     progress.total.store(selection.checkpoint.size * 2, Ordering::Relaxed);
     let mut report =
         verify_records(tenant, Selection { progress: progress.chains.clone(), ..selection }).await?;
     conclude(tenant, &report).await?;
-    // Rows are judged by their records, so where those are broken there is nothing to add.
     let broken: Vec<_> = report.problems.iter().filter_map(|problem| problem.chain).collect();
     let mut differing = Vec::new();
     match index::audit(tenant, &progress.rows, &mut differing).await {
@@ -108,10 +107,7 @@ pub(super) async fn verify_all(tenant: &Arc<Tenant>, anchor: Anchor, progress: &
             report.not_proved.push("That the search rows are right: their audit could not finish.".into());
         }
     }
-    differing.retain(|it| match it.chain {
-        Some(chain) => !broken.contains(&chain),
-        None => broken.is_empty() || it.reason == Reason::TableDiffers,
-    });
+    differing.retain(|problem| index::is_news(problem, &broken));
     for problem in differing {
         report.add(problem);
     }
@@ -191,7 +187,11 @@ pub(super) async fn conclude(tenant: &Tenant, report: &Report) -> Result<()> {
     // The log's row comes first, as it does for everyone who writes findings under its lock.
     store::logs::note_verified(&mut transaction, report.first_leaf + report.leaves).await?;
     let checkpoint = report.checkpoint.as_ref().map(|checkpoint| checkpoint.note.as_str());
-    for problem in &report.problems {
+    raise(tenant, transaction, &report.problems, checkpoint).await
+}
+
+pub(super) async fn raise(tenant: &Tenant, mut transaction: Transaction, problems: &[Problem], checkpoint: Option<&str>) -> Result<()> {
+    for problem in problems {
         findings::raise_in(tenant, &mut transaction, findings::of_problem(problem, checkpoint)).await?;
     }
     transaction.commit().await?;

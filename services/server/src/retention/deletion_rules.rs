@@ -101,6 +101,16 @@ pub(crate) async fn rules(tenant: &Tenant, transaction: &mut Transaction) -> Res
     outcome.map(|()| followed.1.clone())
 }
 
+/// The number of each chain that has lost records, with the last of them.
+pub(crate) async fn last_deleted(tenant: &Tenant) -> Result<Vec<(i64, i64)>> {
+    let rules = rules(tenant, &mut tenant.begin().await?).await?;
+    let mut last = rules.expired.clone();
+    for ((chain, _), erased) in &rules.erased {
+        last.entry(*chain).and_modify(|last| *last = (*last).max(*erased)).or_insert(*erased);
+    }
+    Ok(last.iter().filter_map(|(chain, last)| Some((rules.chains.get(chain)?.1, last.cast_signed()))).collect())
+}
+
 async fn follow(
     tenant: &Tenant,
     transaction: &mut Transaction,

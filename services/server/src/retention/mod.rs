@@ -21,7 +21,7 @@ pub(crate) use backlog::{Scope, certify_erased, defer_held, erasures_in_force, n
 use countersign_record::schema::{Act, Operation, Retention, act, notice, retention::Kind};
 use countersign_store::{self as store, Transaction};
 pub(crate) use counts::write_counts;
-pub(crate) use deletion_rules::DeletionRules;
+pub(crate) use deletion_rules::{DeletionRules, last_deleted};
 use deletion_rules::{DeletionRulesCache, rules};
 pub(crate) use erasures::{cancel_erasure, erase, find_erasure, is_being_erased, list_erasures};
 pub(crate) use expiry::{expire_now, find_run, list_runs};

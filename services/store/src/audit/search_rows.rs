@@ -1,5 +1,7 @@
 //! The search rows that the records give, in temporary tables, so that the server's memory does not grow with the log.
 
+use std::ops::Range;
+
 use countersign_record::{Id, Time};
 
 use super::comparison::{self, COUNTS, create_empty, stored_tables};
@@ -27,6 +29,9 @@ const TABLES: [(&str, &str, &str); 9] = [
     ("sessions", "chain, sequence", "chain, sequence"),
 ];
 
+/// A chain's number, and a record of it.
+pub type RowPlace = (i64, i64);
+
 pub struct Derived {
     stored: Tables,
 }
@@ -51,6 +56,15 @@ from_row!(Difference { table = "name", chain = "id", host, first, last, edited, 
 impl Derived {
     pub async fn begin(transaction: &mut Transaction) -> Result<Derived> {
         let stored = stored_tables(transaction, &TABLES).await?;
+        Derived::beside(stored, transaction).await
+    }
+
+    /// For some of the rows only, which [`Derived::narrow_to`] chooses once they are derived.
+    pub async fn begin_part(transaction: &mut Transaction) -> Result<Derived> {
+        Derived::beside(Tables::COPIED, transaction).await
+    }
+
+    async fn beside(stored: Tables, transaction: &mut Transaction) -> Result<Derived> {
         for (table, key, _) in TABLES {
             create_empty(transaction, Tables::DERIVED, table, &format!(", PRIMARY KEY (tenant, {key})"))
                 .await?;
@@ -65,6 +79,33 @@ impl Derived {
             .write(transaction)
             .await
             .map(drop)
+    }
+
+    /// Whether a later record of that chain could still change a row from before `end`.
+    pub async fn has_open_rows(&self, transaction: &mut Transaction, end: RowPlace) -> Result<bool> {
+        let sql = "SELECT EXISTS (SELECT FROM derived_attempts WHERE tenant = $1 AND chain = $2 AND sequence < $3 AND category = 0)
+            OR EXISTS (SELECT FROM derived_sessions WHERE tenant = $1 AND chain = $2 AND sequence < $3 AND ended_ms IS NULL)";
+        transaction.one(sql, &[&end.0, &end.1]).await
+    }
+
+    /// Leaves to be compared only the rows of these places, and the shared rows that were derived.
+    pub async fn narrow_to(&self, transaction: &mut Transaction, places: Range<RowPlace>) -> Result<()> {
+        let within = format!("(chain, sequence) >= {:?} AND (chain, sequence) < {:?}", places.start, places.end);
+        let chains = create_empty(transaction, self.stored, "chains", "").await?;
+        transaction.run_once(&format!("INSERT INTO {chains} SELECT * FROM chains WHERE tenant = $1"), &[]).await?;
+        for (table, key, origin) in TABLES {
+            let copy = create_empty(transaction, self.stored, table, "").await?;
+            let fill = format!("INSERT INTO {copy} SELECT * FROM {table} WHERE tenant = $1");
+            if origin == SHARED {
+                let id = key.split(',').next().unwrap_or(key);
+                let ids: Vec<i64> = transaction.all(&format!("SELECT DISTINCT {id} FROM derived_{table} WHERE tenant = $1"), &[]).await?;
+                transaction.run_once(&format!("{fill} AND {id} = ANY($2)"), &[&ids]).await?;
+            } else {
+                transaction.run_once(&format!("DELETE FROM derived_{table} WHERE tenant = $1 AND NOT ({within})"), &[]).await?;
+                transaction.run_once(&format!("{fill} AND {within}"), &[]).await?;
+            }
+        }
+        Ok(())
     }
 
     /// A deleted record may have been the finish, restart or end that changed an earlier record's row. In just those

@@ -1,6 +1,6 @@
 //! Counts of attempts by day, effect and category. They name nobody, and so outlast the attempts.
 
-use std::collections::BTreeMap;
+use std::{collections::BTreeMap, ops::Range};
 
 use countersign_record::schema::{DeletedAttempts, DeletionsCounted};
 use sqlx::AssertSqlSafe;
@@ -17,15 +17,25 @@ pub(super) const DAY_MS: i64 = 86_400_000;
 pub struct DailyCounts(BTreeMap<(i64, i16, i16), (i64, i64)>);
 
 impl DailyCounts {
-    /// What would make the stored counts those of the stored attempts.
-    pub async fn corrections(transaction: &mut Transaction) -> Result<DailyCounts> {
+    pub const ALL_DAYS: Range<i64> = i64::MIN..i64::MAX;
+
+    /// The whole days from `start` on that have about `attempts` attempts, in milliseconds.
+    pub async fn days_from(transaction: &mut Transaction, start: i64, attempts: u64) -> Result<Range<i64>> {
+        let sql = "SELECT occurred_ms FROM attempts WHERE tenant = $1 AND occurred_ms >= 0 AND occurred_ms >= $2 ORDER BY 1 OFFSET $3 LIMIT 1";
+        let last: Option<i64> = transaction.optional(sql, &[&start, &attempts]).await?;
+        Ok(start..last.map_or(i64::MAX, |last| (last / DAY_MS * DAY_MS).saturating_add(DAY_MS)))
+    }
+
+    /// What would make the stored counts of these days those of the stored attempts.
+    pub async fn corrections(transaction: &mut Transaction, days: Range<i64>) -> Result<DailyCounts> {
         let differences = sqlx::query_as(AssertSqlSafe(format!(
-            "SELECT occurred_ms / {DAY_MS} * {DAY_MS}, effect, category, count(*) FROM attempts WHERE tenant = $1 GROUP BY 1, 2, 3
-             UNION ALL SELECT day_ms, effect, category, -kept FROM daily_counts WHERE tenant = $1"
+            "SELECT occurred_ms / {DAY_MS} * {DAY_MS}, effect, category, count(*) FROM attempts
+             WHERE tenant = $1 AND occurred_ms >= 0 AND occurred_ms >= $2 AND occurred_ms < $3 GROUP BY 1, 2, 3
+             UNION ALL SELECT day_ms, effect, category, -kept FROM daily_counts WHERE tenant = $1 AND day_ms >= $2 AND day_ms < $3"
         )));
         let mut corrections = DailyCounts::default();
         for (day_ms, effect, category, count) in
-            differences.bind(transaction.tenant).fetch_all(&mut **transaction).await?
+            differences.bind(transaction.tenant).bind(days.start).bind(days.end).persistent(false).fetch_all(&mut **transaction).await?
         {
             corrections.change(day_ms, effect, category, (count, 0));
         }

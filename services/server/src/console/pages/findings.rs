@@ -45,9 +45,16 @@ async fn findings(request: SignedInRequest, mut fields: Fields) -> Result<Respon
         Filter::choice("open", "Open", ["true", "false"]),
         Filter::text("host", "Host id", ""),
     ];
-    let schedule = &tenant.shared.config.integrity;
+    let (schedule, coverage) = (&tenant.shared.config.integrity, integrity::pass_coverage(tenant).await?);
     let content = html! {
         (heading("Findings", "Problems with the record itself: tampering, damage, copied hosts, silence and failed delivery.", verification::offer(&request)))
+        p.muted {
+            @match coverage.last_complete {
+                Some(began) => { "The last scheduled check of all records began " (crate::console::view::components::moment(began)) ", and is complete. " }
+                None => "No scheduled check of all records is complete yet. ",
+            }
+            @if let Some(progress) = coverage.progress { "One is under way, and about " ((progress * 100.0) as u8) "% done." }
+        }
         @if list.items.is_empty() && !here.is_filtered() {
             (empty("No findings", format!(
                 "The server verifies new records every {} and all records every {}. It also reports a host that has been silent for {}.",
