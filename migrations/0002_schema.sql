@@ -210,6 +210,11 @@ CREATE TABLE data_requests (
 -- How far the scheduled full verification has got, under a keyed digest, and since when a replica has been at it.
 ALTER TABLE logs ADD pass text, ADD pass_claimed_ms bigint NOT NULL DEFAULT 0;
 
+ALTER TABLE policies ADD keep_routine_months integer NOT NULL DEFAULT 0, ADD keep_routine_ms bigint NOT NULL DEFAULT 0;
+ALTER TABLE expiries ADD routine boolean NOT NULL DEFAULT false;
+-- How many of its records are marked routine, until a sweep has dealt with them.
+ALTER TABLE batches ADD routine integer NOT NULL DEFAULT 0;
+
 -- The search rows of inventories. One with no client begins an inventory, and has the gateway's version.
 CREATE TABLE inventory (
     tenant          integer NOT NULL,

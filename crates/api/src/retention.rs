@@ -30,6 +30,9 @@ pub struct Policy {
     /// `waiting`, `in_force`, `superseded`, `cancelled`, or `dry_run`.
     pub state: String,
     pub keep: String,
+    /// The period of routine reads, if they have a shorter one.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keep_routine: Option<String>,
     pub requirement: String,
     pub owner: String,
     pub set_by: String,
@@ -42,6 +45,15 @@ pub struct Policy {
     pub would_expire: Option<u64>,
 }
 
+impl Policy {
+    /// Both of its periods, for a sentence or a table.
+    pub fn periods(&self) -> String {
+        self.keep_routine
+            .as_ref()
+            .map_or(self.keep.clone(), |routine| format!("{} (routine reads for {routine})", self.keep))
+    }
+}
+
 #[derive(Serialize, Deserialize, ToSchema)]
 pub struct Run {
     /// The number of its certificate in the service chain or, if nothing was due, of the request.
@@ -49,6 +61,9 @@ pub struct Run {
     pub id: Option<u64>,
     /// `running`, `finished`, `nothing_due` or `dry_run`.
     pub state: String,
+    /// It covers only routine reads.
+    #[serde(default)]
+    pub routine: bool,
     /// The policy's version.
     pub policy: u32,
     /// It deletes what the server took before this.

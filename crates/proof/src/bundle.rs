@@ -266,10 +266,16 @@ impl<R: io::Read> Source<R> {
             let start = group.len();
             group.extend(prefix);
             group.resize(start + PREFIX_BYTES + length, 0);
-            self.bytes.read_exact(&mut group[start + PREFIX_BYTES..]).inspect_err(|_| group.truncate(start))?;
+            self.bytes
+                .read_exact(&mut group[start + PREFIX_BYTES..])
+                .inspect_err(|_| group.truncate(start))?;
             if kind == END {
                 let matches = group.split_off(start)[PREFIX_BYTES..] == self.checksum.finalize_reset()[..];
-                return if matches && self.bytes.read(&mut [0])? == 0 { Ok(false) } else { Err(ReadError::Checksum) };
+                return if matches && self.bytes.read(&mut [0])? == 0 {
+                    Ok(false)
+                } else {
+                    Err(ReadError::Checksum)
+                };
             }
             self.checksum.update(&group[start..]);
         }

@@ -2,10 +2,20 @@
 
 use countersign_record::Id;
 
-use crate::{Digest, hash::sha256_of};
+use crate::{Digest, hash::sha256_of, seal::is_marked_routine};
 
+/// A routine record's takes a second step, so that whoever has only the first result can show that it was routine.
 pub fn record_digest(record: &[u8]) -> Digest {
+    let digest = plain_digest(record);
+    if is_marked_routine(record) { routine_digest(&digest) } else { digest }
+}
+
+pub(crate) fn plain_digest(record: &[u8]) -> Digest {
     sha256_of(&[b"countersign/v1/record\0", record])
+}
+
+pub(crate) fn routine_digest(plain: &Digest) -> Digest {
+    sha256_of(&[b"countersign/v1/routine\0", plain])
 }
 
 /// A chain as of one record.

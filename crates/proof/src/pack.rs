@@ -2,8 +2,9 @@
 
 use crate::{
     Digest, Malformed,
-    chain::{Tip, record_digest},
+    chain::{Tip, plain_digest, record_digest, routine_digest},
     reader::{Reader, push_sized},
+    seal::is_marked_routine,
 };
 
 pub const MAX_RECORDS: usize = 1024;
@@ -17,6 +18,8 @@ pub enum Entry<'a> {
     Withheld(Digest),
     /// It is gone. Only a certificate excuses that.
     Removed(Digest),
+    /// It is gone, and was marked routine. This is the first step of its digest.
+    RemovedRoutine(Digest),
 }
 
 impl Entry<'_> {
@@ -24,6 +27,21 @@ impl Entry<'_> {
         match self {
             Entry::Present(record) => record_digest(record),
             Entry::Withheld(digest) | Entry::Removed(digest) => *digest,
+            Entry::RemovedRoutine(plain) => routine_digest(plain),
+        }
+    }
+
+    /// Whether it is a record that is there, and is marked routine.
+    pub fn is_routine(&self) -> bool {
+        matches!(self, Entry::Present(record) if is_marked_routine(record))
+    }
+
+    /// What stands for a routine record once its own period is over. Any other entry stays as it is.
+    #[must_use]
+    pub fn without_routine(self) -> Self {
+        match self {
+            Entry::Present(record) if self.is_routine() => Entry::RemovedRoutine(plain_digest(record)),
+            other => other,
         }
     }
 }
@@ -139,11 +157,14 @@ fn write(out: &mut Vec<u8>, hint: Hint, entry: Entry<'_>) {
         Entry::Present(_) => 0,
         Entry::Withheld(_) => 1,
         Entry::Removed(_) => 2,
+        Entry::RemovedRoutine(_) => 3,
     });
     out.extend(hint);
     match entry {
         Entry::Present(record) => push_sized(out, record),
-        Entry::Withheld(digest) | Entry::Removed(digest) => out.extend(digest),
+        Entry::Withheld(digest) | Entry::Removed(digest) | Entry::RemovedRoutine(digest) => {
+            out.extend(digest)
+        }
     }
 }
 
@@ -160,6 +181,7 @@ fn read<'a>(reader: &mut Reader<'a>) -> Result<(Hint, Entry<'a>), Malformed> {
         0 => Entry::Present(reader.sized()?),
         1 => Entry::Withheld(reader.array()?),
         2 => Entry::Removed(reader.array()?),
+        3 => Entry::RemovedRoutine(reader.array()?),
         _ => return Err(Malformed("pack")),
     };
     Ok((hint, entry))
@@ -216,7 +238,7 @@ mod tests {
         }
 
         #[test]
-        fn what_parses_writes_back_the_same(bytes in prop::collection::vec(0..3u8, 0..80)) {
+        fn what_parses_writes_back_the_same(bytes in prop::collection::vec(0..4u8, 0..80)) {
             if let Ok(copy) = rewrite(&bytes, |_, entry| entry) {
                 prop_assert_eq!(copy, bytes);
             }

@@ -4,7 +4,7 @@ use std::{collections::BTreeSet, ops::RangeInclusive, time::Duration};
 
 use countersign_record::{
     Id, Keep, Time,
-    schema::{HoldPlaced, Retention, notice, retention::Kind},
+    schema::{HoldPlaced, PolicySet, Retention, notice, retention::Kind},
 };
 
 use crate::{
@@ -45,9 +45,29 @@ impl HoldScope {
     }
 }
 
-/// Whether records would go sooner under `new`, which must then wait.
-pub fn shortens(new: Keep, old: Keep, now: Time) -> bool {
-    new.cutoff(now) > old.cutoff(now)
+/// How long a policy keeps records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Periods {
+    pub keep: Keep,
+    pub routine: Option<Keep>,
+}
+
+impl Periods {
+    pub fn of(policy: &PolicySet) -> Periods {
+        let routine = Keep { months: policy.keep_routine_months, ms: policy.keep_routine_ms };
+        Periods {
+            keep: Keep { months: policy.keep_months, ms: policy.keep_ms },
+            routine: Some(routine).filter(|keep| *keep != Keep::default()),
+        }
+    }
+
+    /// Whether any records would go sooner than under `old`. Such a policy must wait.
+    pub fn shorten(self, old: Periods, now: Time) -> bool {
+        let routine_cutoff = |periods: Periods| {
+            periods.keep.cutoff(now).max(periods.routine.unwrap_or(periods.keep).cutoff(now))
+        };
+        self.keep.cutoff(now) > old.keep.cutoff(now) || routine_cutoff(self) > routine_cutoff(old)
+    }
 }
 
 /// How long past its period a record may wait for the next expiry: a tenth of it, and a day at most.

@@ -23,6 +23,7 @@ use crate::{Digest, Malformed, hash::sha256_of, random, reader::Reader};
 
 const SEALED: u8 = 1;
 const CLEAR: u8 = 2;
+const SEALED_ROUTINE: u8 = 3;
 const HEADER_BYTES: usize = 1 + 4 + 32 + 16 + 32;
 const INFO: &[u8] = b"countersign/v1/seal";
 
@@ -116,17 +117,24 @@ impl Sealer {
     }
 
     pub fn seal<M: Schema>(&self, position: RecordPosition, message: &Checked<M>) -> Vec<u8> {
-        self.seal_unchecked(position, message.bytes())
+        self.seal_unchecked(position, message.bytes(), message.is_routine())
     }
 
     /// What a faulty or hostile gateway could do, for tests of the other side.
     #[doc(hidden)]
-    pub fn seal_unchecked(&self, position: RecordPosition, plaintext: &[u8]) -> Vec<u8> {
+    pub fn seal_unchecked(&self, position: RecordPosition, plaintext: &[u8], is_routine: bool) -> Vec<u8> {
         let nonce = random();
         let mut key = RecordKey::default();
         self.context.export(&position.export_context(&nonce), &mut *key.0).expect("32 bytes can be exported");
         let id = self.key_id.to_be_bytes();
-        let mut record = [&[SEALED][..], &id, &self.encapsulation, &nonce, &key.commitment()].concat();
+        let mut record = [
+            &[if is_routine { SEALED_ROUTINE } else { SEALED }][..],
+            &id,
+            &self.encapsulation,
+            &nonce,
+            &key.commitment(),
+        ]
+        .concat();
         let payload = Payload { msg: plaintext, aad: &[&position.to_bytes()[..], &record].concat() };
         record.extend(key.cipher().encrypt(&Nonce::default(), payload).expect("records are small"));
         record
@@ -231,7 +239,7 @@ struct Sealed<'a> {
 impl Sealed<'_> {
     fn parse(record: &[u8]) -> Result<Sealed<'_>, Malformed> {
         let mut reader = Reader::new(record, "sealed record");
-        reader.expect(SEALED)?;
+        reader.expect(if is_marked_routine(record) { SEALED_ROUTINE } else { SEALED })?;
         Ok(Sealed {
             key_id: reader.u32()?,
             encapsulation: reader.array()?,
@@ -240,6 +248,11 @@ impl Sealed<'_> {
             ciphertext: reader.rest(),
         })
     }
+}
+
+/// That is its gateway's word. Only whoever can open it knows whether it is true.
+pub fn is_marked_routine(record: &[u8]) -> bool {
+    record.first() == Some(&SEALED_ROUTINE)
 }
 
 /// A service record that anyone can read.
@@ -306,7 +319,7 @@ mod tests {
     #[test]
     fn a_missing_key_and_a_bad_plaintext_are_told_apart() {
         let (sealer, mut opener) = pair();
-        let record = sealer.seal_unchecked(POSITION, b"a transcript");
+        let record = sealer.seal_unchecked(POSITION, b"a transcript", false);
         assert!(matches!(opener.open::<Event>(POSITION, &record), Err(OpenError::Schema(_))));
         assert_eq!(Opener::new(vec![]).open::<Event>(POSITION, &record), Err(OpenError::KeyUnavailable));
     }

@@ -11,10 +11,19 @@ use crate::{
 pub trait Schema: Message + Default + Check {
     #[doc(hidden)]
     const NAME: &'static str;
+
+    /// Whether a policy may keep it for a shorter period.
+    fn is_routine(&self) -> bool {
+        false
+    }
 }
 
 impl Schema for Event {
     const NAME: &'static str = "Event";
+
+    fn is_routine(&self) -> bool {
+        crate::routine::is_routine(self)
+    }
 }
 
 impl Schema for Notice {

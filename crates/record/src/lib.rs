@@ -9,6 +9,7 @@ mod id;
 mod json;
 mod keep;
 pub mod pasted;
+mod routine;
 pub mod sentence;
 mod signals;
 mod steps;

@@ -89,6 +89,7 @@ async fn describe_tenant(server: &Server, dir: &Path, name: &str) -> Result<Valu
     let deployment = server.deployment();
     let policy = PolicyTerms {
         keep: Keep { months: 12, ms: 0 },
+        keep_routine: None,
         requirement: "An example for development".into(),
         owner: Role::Compliance.name().into(),
     };

@@ -121,6 +121,9 @@ async fn apply_retention(
         RecordsExpired(certificate) => {
             expiries::add(transaction, certificate, record.sequence, record.leaf, at).await?
         }
+        RoutineExpired(certificate) => {
+            expiries::add_routine(transaction, *certificate, record.sequence, record.leaf, at).await?
+        }
         ChainsExpired(ends) => chains::note_expired(transaction, ends).await?,
         ErasureRequested(requested) => {
             erasures::add(transaction, requested, record.sequence, at).await?;

@@ -1,12 +1,15 @@
 //! Owns `expiries`: each certificate, and how far its sweep has got. Also has the lock that deletions take.
 
 use countersign_api::Run;
-use countersign_record::{Time, schema::RecordsExpired};
+use countersign_record::{
+    Time,
+    schema::{RecordsExpired, RoutineExpired},
+};
 
 use crate::{Result, Transaction, database::Tables, leaves, logs, values::from_row};
 
 from_row!(Run {
-    id = "record", policy, before = "before_ms", certified_at = "certified_ms", expired, held, witnesses;
+    id = "record", policy, before = "before_ms", certified_at = "certified_ms", expired, held, witnesses, routine;
     |row| state: if row.read("swept")? { "finished" } else { "running" }.into()
 });
 
@@ -29,7 +32,9 @@ pub async fn unswept(transaction: &mut Transaction) -> Result<Option<u64>> {
 
 /// The oldest certificate that covers more than `size` leaves.
 pub async fn first_beyond(transaction: &mut Transaction, size: u64) -> Result<Option<u64>> {
-    transaction.one("SELECT min(record) FROM expiries WHERE tenant = $1 AND size > $2", &[&size]).await
+    transaction
+        .one("SELECT min(record) FROM expiries WHERE tenant = $1 AND size > $2 AND NOT routine", &[&size])
+        .await
 }
 
 /// The sweep goes down, and has dealt with all leaves from this one up.
@@ -93,4 +98,19 @@ pub(crate) async fn add(
     transaction
         .change(sql, &[&at, &size, &record, &certificate.policy, &before, &(certificate.ages.len() as i32)])
         .await
+}
+
+pub(crate) async fn add_routine(
+    transaction: &mut Transaction,
+    certificate: RoutineExpired,
+    record: u64,
+    leaf: u64,
+    at: Time,
+) -> Result<()> {
+    // Its leaves stay, but a later expiry may take those by which the size is found. So only the sweep has one.
+    let before = Time::from_ms(certificate.before_at_ms);
+    let size = leaves::first_at(transaction, before, leaf).await?;
+    let sql = "INSERT INTO @expiries (tenant, certified_ms, size, swept_to, record, policy, before_ms, witnesses, routine)
+        VALUES ($1, $2, 0, $3, $4, $5, $6, 0, true)";
+    transaction.change(sql, &[&at, &size, &record, &certificate.policy, &before]).await
 }

@@ -104,14 +104,24 @@ pub async fn pass(transaction: &mut Transaction) -> Result<(Option<String>, Time
 
 /// True for the one replica that is to go on from `pass`. A claim ends by itself, in case that replica stops. A time far
 /// ahead is false.
-pub async fn claim_pass(transaction: &mut Transaction, pass: Option<&str>, now: Time, lasts: Duration) -> Result<bool> {
+pub async fn claim_pass(
+    transaction: &mut Transaction,
+    pass: Option<&str>,
+    now: Time,
+    lasts: Duration,
+) -> Result<bool> {
     let sql = "UPDATE logs SET pass_claimed_ms = $3
         WHERE tenant = $1 AND pass IS NOT DISTINCT FROM $2 AND pass_claimed_ms NOT BETWEEN $4 AND $5";
     Ok(transaction.run(sql, &[&pass, &now, &(now - lasts), &(now + lasts)]).await? > 0)
 }
 
 /// Ends the claim. It does nothing if another replica has gone on from `old` meanwhile.
-pub async fn note_pass(transaction: &mut Transaction, old: Option<&str>, new: &str, began: Time) -> Result<()> {
+pub async fn note_pass(
+    transaction: &mut Transaction,
+    old: Option<&str>,
+    new: &str,
+    began: Time,
+) -> Result<()> {
     let sql = "UPDATE logs SET pass = $3, pass_claimed_ms = 0, verified_all_ms = $4 WHERE tenant = $1 AND pass IS NOT DISTINCT FROM $2";
     transaction.change(sql, &[&old, &new, &began]).await
 }

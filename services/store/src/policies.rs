@@ -1,7 +1,7 @@
 //! Owns `policies`, which serves the views. Deletion goes by the service chain itself.
 
-use countersign_proof::retention::shortens;
-use countersign_record::{Keep, Time, schema::PolicySet};
+use countersign_proof::retention::Periods;
+use countersign_record::{Time, schema::PolicySet};
 
 use crate::{Result, Transaction, logs, values::from_row};
 
@@ -9,7 +9,7 @@ pub struct PolicyRow {
     pub version: u32,
     /// The notice's number in the service chain. The sealed act after it says who asked, and why.
     pub record: u64,
-    pub keep: Keep,
+    pub periods: Periods,
     pub set_at: Time,
     pub effective_at: Time,
     pub cancelled_at: Option<Time>,
@@ -17,7 +17,11 @@ pub struct PolicyRow {
 
 from_row!(PolicyRow {
     version, record, set_at = "set_ms", effective_at = "effective_ms", cancelled_at = "cancelled_ms";
-    |row| keep: Keep { months: row.read("keep_months")?, ms: row.read("keep_ms")? }
+    |row| periods: Periods::of(&PolicySet {
+        keep_months: row.read("keep_months")?, keep_ms: row.read("keep_ms")?,
+        keep_routine_months: row.read("keep_routine_months")?, keep_routine_ms: row.read("keep_routine_ms")?,
+        ..PolicySet::default()
+    })
 });
 
 /// Newest first, from the version `from`.
@@ -37,14 +41,19 @@ pub(crate) async fn add(
     record: u64,
     at: Time,
 ) -> Result<bool> {
-    let old = transaction.optional("SELECT keep_months, keep_ms FROM @policies WHERE tenant = $1 AND cancelled_ms IS NULL AND effective_ms <= $2
-                 ORDER BY version DESC LIMIT 1", &[&at]).await?;
-    let keep = Keep { months: set.keep_months, ms: set.keep_ms };
-    let is_shorter = old.is_some_and(|(months, ms)| shortens(keep, Keep { months, ms }, at));
+    let old: Option<PolicyRow> = transaction
+        .optional(
+            "SELECT * FROM @policies WHERE tenant = $1 AND cancelled_ms IS NULL AND effective_ms <= $2
+                 ORDER BY version DESC LIMIT 1",
+            &[&at],
+        )
+        .await?;
+    let is_shorter = old.is_some_and(|old| Periods::of(&set).shorten(old.periods, at));
     if is_shorter {
         logs::note_wait(transaction, set.wait_ms).await?;
     }
-    transaction.change("INSERT INTO @policies (tenant, set_ms, effective_ms, record, version, keep_months, keep_ms) VALUES ($1, $2, $2 + $3, $4, $5, $6, $7)", &[&at, &set.wait_ms, &record, &set.version, &keep.months, &keep.ms]).await?;
+    transaction.change("INSERT INTO @policies (tenant, set_ms, effective_ms, record, version, keep_months, keep_ms, keep_routine_months, keep_routine_ms)
+        VALUES ($1, $2, $2 + $3, $4, $5, $6, $7, $8, $9)", &[&at, &set.wait_ms, &record, &set.version, &set.keep_months, &set.keep_ms, &set.keep_routine_months, &set.keep_routine_ms]).await?;
     Ok(is_shorter)
 }
 

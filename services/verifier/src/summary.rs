@@ -101,8 +101,9 @@ fn retention(summary: &RetentionSummary) -> io::Result<()> {
     let rows = summary.policies.iter().map(|policy| {
         let from =
             if policy.cancelled_at.is_some() { "cancelled".into() } else { policy.effective_at.to_string() };
+        let routine = policy.keep_routine.as_ref().map(|keep| format!(" (routine {keep})"));
         joined(
-            [policy.version.to_string(), policy.keep.clone(), from],
+            [policy.version.to_string(), policy.keep.clone() + &routine.unwrap_or_default(), from],
             counts::values(policy.records).map(|count| count.to_string()),
         )
     });

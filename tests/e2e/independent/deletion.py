@@ -5,6 +5,7 @@ import re
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from math import inf
+from operator import gt
 from typing import Any
 
 from independent import wire
@@ -20,6 +21,11 @@ class Policy:
     keep_months: int
     keep_ms: int
     effective: float  # infinite once cancelled
+    routine: "Policy | None" = None
+
+    def cutoffs(self, time: int) -> tuple[int, int]:
+        """That of all records, and that of routine ones."""
+        return self.cutoff(time), max(self.cutoff(time), (self.routine or self).cutoff(time))
 
     def cutoff(self, time: int) -> int:
         moment = EPOCH + time * MILLISECOND
@@ -79,6 +85,7 @@ class Retention:
         self.hold_ends: dict[bytes, float] = {}
         self.erasures: dict[bytes, float] = {}  # when each takes effect; infinite once cancelled
         self.expiries: list[Expiry] = []
+        self.routine_expiries: list[Expiry] = []
         self.erased: list[Erased] = []
         self.held_ends: list[ChainEnd] = []
         self.expired_ends: dict[bytes, ChainEnd] = {}
@@ -96,7 +103,9 @@ class Retention:
         match kind:
             case 1 if subject == len(self.policies) + 1:
                 policy = Policy(it.get(2, 0), it.get(3, 0), at + it.get(4, 0))
-                if (version := self.in_force(at)) and policy.cutoff(at) > self.cutoff(version, at):
+                if it.get(5) or it.get(6):
+                    policy.routine = Policy(it.get(5, 0), it.get(6, 0), policy.effective)
+                if (version := self.in_force(at)) and any(map(gt, policy.cutoffs(at), self.policies[version - 1].cutoffs(at))):
                     self.waited(it.get(4, 0))
                 self.policies.append(policy)
             case 2 if 0 < it.get(1, 0) <= len(self.policies) and at < self.policies[subject - 1].effective:
@@ -126,6 +135,10 @@ class Retention:
                 require(self.erasures[subject] <= at, "wait_cut_short")
                 ranges = [range(first, last + 1) for first, last in (pair(one, 0) for one in it.get(3, []))]
                 self.erased.append(Erased(it[2], ranges, self.binding(at)))
+            case 11 if 0 < it.get(1, 0) <= len(self.policies):
+                routine = self.policies[subject - 1].routine
+                require(subject == self.in_force(at) and routine and it.get(2, 0) <= routine.cutoff(at), "deleted_too_young")
+                self.routine_expiries.append(Expiry(leaf.position, it.get(2, 0), 0, self.binding(at)))
             case _:
                 raise Refused("record_invalid")
 
@@ -164,6 +177,10 @@ class Retention:
             reach = max(it.reach(host, first) for it in self.expiries)
             require(reach > first, "deleted_under_hold")
             first = reach
+
+    def require_routine_expired(self, leaf: Leaf) -> None:  # rule 21
+        require(any(leaf.time < it.before for it in self.routine_expiries), "record_uncertified")
+        require(any(it.reach(leaf.host, leaf.time) > leaf.time for it in self.routine_expiries), "deleted_under_hold")
 
     def account_for(self, leaf: Leaf, sequence: int) -> str:  # rule 19
         """Why a removed entry is gone."""

@@ -32,7 +32,7 @@ from independent.steps import Step, steps_of
 from independent.wire import Checkpoint, Fork, Leaf, Reader, Refused, Tip, require, sha256, signed, u64
 
 SERVICE = bytes(16)
-PRESENT, WITHHELD, REMOVED = range(3)
+PRESENT, WITHHELD, REMOVED, REMOVED_ROUTINE = range(4)
 
 
 @dataclass
@@ -195,7 +195,7 @@ class Verifier:
                 self.chains[leaf.chain].last_in_range = leaf
                 self.entries.update(kind for kind, _ in entries.values())
                 if self.retention.is_held(leaf, self.chains[SERVICE].time):
-                    self.held += sum(kind != REMOVED for kind, _ in entries.values())
+                    self.held += sum(kind < REMOVED for kind, _ in entries.values())
                 while self.keys:
                     sequence, key = self.keys.popitem()
                     self.disclose(leaf, sequence, key, entries.get(sequence, (REMOVED, b""))[1])
@@ -277,9 +277,11 @@ class Verifier:
             kind, hint, sequence = pack.number(1), pack.take(4), tip.sequence + 1
             record = pack.take(pack.number(2)) if kind == PRESENT else b""
             digest = sha256(b"countersign/v1/record\0", record) if kind == PRESENT else pack.take(32)
+            if kind == REMOVED_ROUTINE or record[:1] == b"\x03":
+                digest = sha256(b"countersign/v1/routine\0", digest)
             tip = Tip(sequence, sha256(b"countersign/v1/link\0", tip.link, u64(sequence), digest))
-            require(kind <= REMOVED and hint == tip.link[:4], "record_differs")
-            allowed = [True, self.proofs_only and leaf.chain != SERVICE, leaf.chain != SERVICE]
+            require(kind <= REMOVED_ROUTINE and hint == tip.link[:4], "record_differs")
+            allowed = [True, self.proofs_only and leaf.chain != SERVICE, *[leaf.chain != SERVICE] * 2]
             require(allowed[kind], "record_uncertified")
             require(all(it == tip for it in forks if it.sequence == sequence), "fork_false")
             entries[sequence] = kind, record
@@ -288,11 +290,14 @@ class Verifier:
         for sequence in (sequence for sequence, (kind, _) in entries.items() if kind == REMOVED):
             rejected = self.chains[leaf.chain].rejected.get(sequence, leaf.position) < leaf.position
             self.gone["rejected" if rejected else self.retention.account_for(leaf, sequence)] += 1
+        for _ in (kind for kind, _ in entries.values() if kind == REMOVED_ROUTINE):
+            self.retention.require_routine_expired(leaf)
+            self.gone["expired"] += 1
         return entries
 
     def decrypt(self, leaf: Leaf, sequence: int, key: bytes, record: bytes) -> bytes:  # rule 12
         commitment = sha256(b"countersign/v1/key-commitment\0", key)
-        require(record[:1] == b"\x01" and record[53:85] == commitment, "disclosure_false")
+        require(record[:1] in (b"\x01", b"\x03") and record[53:85] == commitment, "disclosure_false")
         aad = self.tenant + leaf.host + u64(sequence) + record[:85]
         try:
             return AESGCM(key).decrypt(bytes(12), record[85:], aad)

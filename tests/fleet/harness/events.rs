@@ -71,6 +71,25 @@ pub fn started(session: Id, call: Id) -> ActionStarted {
     }
 }
 
+/// A routine one.
+pub fn read(session: Id, call: Id) -> ActionStarted {
+    let action = Action {
+        call_id: call.to_vec(),
+        attempt: 1,
+        max_attempts: 1,
+        name: "Read".into(),
+        summary: "read files".into(),
+        effect: Effect::Read.into(),
+        assurance: Assurance::Reported.into(),
+        channel: Channel::Agent.into(),
+        operation: "file.read".into(),
+        ..Default::default()
+    };
+    let authority =
+        Authority { mode: Mode::None.into(), decision: Decision::NotAsked.into(), ..Default::default() };
+    ActionStarted { action: Some(action), authority: Some(authority), ..started(session, call) }
+}
+
 pub fn finished(started: ActionStarted, sequence: u64) -> Kind {
     Kind::ActionFinished(ActionFinished {
         actor: started.actor,

@@ -73,6 +73,7 @@ impl Fleet {
         let set_up = runtime.spawn(async {
             let policy = PolicyTerms {
                 keep: "7y".parse().unwrap(),
+                keep_routine: None,
                 requirement: "A test".into(),
                 owner: "ada".into(),
             };

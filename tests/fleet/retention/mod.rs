@@ -6,6 +6,7 @@ mod holds;
 mod lawful;
 mod life;
 mod restores;
+mod routine;
 mod unlawful;
 mod waiting;
 

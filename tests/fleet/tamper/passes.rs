@@ -32,7 +32,8 @@ async fn trickled() -> (Fleet, [Host; 2]) {
 async fn until_pass(fleet: &Fleet, condition: &str) {
     eventually(condition, async || {
         fleet.clock.advance(MINUTE / 4);
-        (fleet.database.number(&format!("SELECT count(*) FROM logs WHERE {condition}")).await == 1).then_some(())
+        (fleet.database.number(&format!("SELECT count(*) FROM logs WHERE {condition}")).await == 1)
+            .then_some(())
     })
     .await;
 }
@@ -52,19 +53,31 @@ async fn an_honest_log_passes_wherever_the_steps_end() {
 async fn each_kind_of_step_finds_its_own_kind_of_change() {
     for (sql, detail) in [
         ("UPDATE attempts SET category = 3 WHERE sequence = 9", "attempts: 1 edited, 0 hidden"),
-        ("UPDATE attempts SET category = 0, uncertain = false WHERE sequence = 5", "attempts: 1 edited, 0 hidden"),
+        (
+            "UPDATE attempts SET category = 0, uncertain = false WHERE sequence = 5",
+            "attempts: 1 edited, 0 hidden",
+        ),
         ("DELETE FROM attempts WHERE sequence = 4", "attempts: 0 edited, 1 hidden"),
         ("UPDATE sessions SET ended_ms = NULL", "sessions: 1 edited"),
-        ("CREATE TABLE forged AS SELECT * FROM attempts LIMIT 1; UPDATE forged SET chain = 9999; INSERT INTO attempts TABLE forged", "1 invented"),
+        (
+            "CREATE TABLE forged AS SELECT * FROM attempts LIMIT 1; UPDATE forged SET chain = 9999; INSERT INTO attempts TABLE forged",
+            "1 invented",
+        ),
         ("UPDATE action_kinds SET destination = 'harmless.example.com'", "action_kinds: 1 edited"),
-        ("DELETE FROM attempts WHERE sequence = 9; UPDATE leaves SET chain = gen_random_uuid() WHERE last_sequence = 9 AND chain IN (SELECT id FROM hosts)", "signed head"),
+        (
+            "DELETE FROM attempts WHERE sequence = 9; UPDATE leaves SET chain = gen_random_uuid() WHERE last_sequence = 9 AND chain IN (SELECT id FROM hosts)",
+            "signed head",
+        ),
         ("UPDATE hosts SET name = 'other'", "hosts: 2 edited"),
         ("UPDATE daily_counts SET kept = 0", "daily_counts"),
     ] {
         let (fleet, _hosts) = trickled().await;
         fleet.database.change(sql).await;
         let findings = found_by_a_pass(&fleet).await;
-        assert!(findings.iter().any(|finding| finding["detail"].as_str().unwrap().contains(detail)), "{sql}: {findings:?}");
+        assert!(
+            findings.iter().any(|finding| finding["detail"].as_str().unwrap().contains(detail)),
+            "{sql}: {findings:?}"
+        );
     }
 }
 
@@ -83,7 +96,10 @@ async fn a_pass_goes_on_from_its_place_after_a_crash() {
     fleet.start_server().await;
     until_pass(&fleet, r#"pass LIKE '%"next":null%'"#).await;
     let findings = fleet.api.findings().await;
-    assert!(!findings.is_empty() && findings.iter().all(|finding| finding["kind"] == "index_mismatch"), "{findings:?}");
+    assert!(
+        !findings.is_empty() && findings.iter().all(|finding| finding["kind"] == "index_mismatch"),
+        "{findings:?}"
+    );
 }
 
 #[tokio::test]
@@ -93,5 +109,8 @@ async fn a_place_that_was_moved_starts_the_pass_again() {
     fleet.owner().edit_records(host.id, 4, Vec::clear).await;
     fleet.database.change(r#"UPDATE logs SET pass = replace(pass, '"size":0', '"size":1')"#).await;
     until_pass(&fleet, r#"pass LIKE '%"next":null%' AND pass LIKE '%"size":0%'"#).await;
-    assert_eq!(located(&fleet.api.findings().await[0]), ("broken_chain", (Reason::RecordsMissing, Some(host.id), Some(4))));
+    assert_eq!(
+        located(&fleet.api.findings().await[0]),
+        ("broken_chain", (Reason::RecordsMissing, Some(host.id), Some(4)))
+    );
 }

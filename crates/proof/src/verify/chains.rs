@@ -171,7 +171,12 @@ impl Chains {
     ///
     /// With `may_put_off`, the caller goes on to require links from the last head to this one. This head's signature
     /// then covers all that the last one's did, and is itself checked only if no such head follows.
-    pub fn authenticate(&mut self, at: &IndexedLeaf, may_put_off: bool, report: &mut Report) -> Option<&mut Chain> {
+    pub fn authenticate(
+        &mut self,
+        at: &IndexedLeaf,
+        may_put_off: bool,
+        report: &mut Report,
+    ) -> Option<&mut Chain> {
         let head = at.head();
         let declared =
             |chain: &&mut Chain| (head.tenant, head.host, head.fork) == (self.tenant, chain.host, chain.fork);
@@ -326,7 +331,9 @@ impl Chain {
                     (Entry::Present(_), _) => Ok(()),
                     (Entry::Withheld(_), _) if may_withhold => Ok(()),
                     (Entry::Removed(_), _) if self.rejection(tip.sequence, at).is_some() => Ok(()),
-                    (Entry::Removed(_), Some(deletions)) => deletions.excuse(at, tip.sequence).map(drop),
+                    (Entry::Removed(_) | Entry::RemovedRoutine(_), Some(deletions)) => {
+                        deletions.excuse(at, tip.sequence, entry).map(drop)
+                    }
                     _ => Err(Reason::RecordUncertified),
                 };
                 if let Err(reason) = excused {

@@ -396,8 +396,8 @@ impl Verifier {
             match entry {
                 Entry::Present(_) => kept += 1,
                 Entry::Withheld(_) => withheld += 1,
-                Entry::Removed(_) => {
-                    match (deletions.excuse(&at, *sequence), chain.rejection(*sequence, &at)) {
+                Entry::Removed(_) | Entry::RemovedRoutine(_) => {
+                    match (deletions.excuse(&at, *sequence, *entry), chain.rejection(*sequence, &at)) {
                         (Ok(deletion @ Deletion::Erased { .. }), _) | (Ok(deletion), None) => {
                             deletions.count_deleted(at.head().chain, *sequence, deletion)
                         }

@@ -23,6 +23,7 @@ impl Check for crate::schema::retention::Kind {
             Self::ErasureRequested(body) => body.check(),
             Self::ErasureCancelled(body) => body.check(),
             Self::RecordsErased(body) => body.check(),
+            Self::RoutineExpired(body) => body.check(),
         }
     }
 }
@@ -36,6 +37,13 @@ rules! {
         keep_months: Within(0, Keep::MAX_MONTHS as u64),
         keep_ms: Within(0, Keep::MAX_MS),
         wait_ms: WAIT,
+        keep_routine_months: Within(0, Keep::MAX_MONTHS as u64),
+        keep_routine_ms: Within(0, Keep::MAX_MS),
+    }
+
+    RoutineExpired {
+        policy: SMALL,
+        before_at_ms: Timestamp,
     }
     PolicyCancelled {
         version: SMALL,

@@ -94,8 +94,12 @@ impl Command {
     async fn on(&self, deployment: &Deployment, format: Format) -> Outcome {
         match self {
             Command::Create { name, keep, requirement, owner, .. } => {
-                let policy =
-                    PolicyTerms { keep: *keep, requirement: requirement.clone(), owner: owner.clone() };
+                let policy = PolicyTerms {
+                    keep: *keep,
+                    keep_routine: None,
+                    requirement: requirement.clone(),
+                    owner: owner.clone(),
+                };
                 let id = deployment.create_tenant(name, policy).await?;
                 format.show(&json!({ "id": id, "name": name.to_lowercase(), "suspended": false }), || {
                     output::line(format!(

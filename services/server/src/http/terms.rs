@@ -82,6 +82,7 @@ pub(crate) fn labels(fields: &mut Fields, name: &'static str, about: &str) -> Re
 pub(crate) fn policy_terms(fields: &mut Fields) -> Result<PolicyTerms> {
     Ok(PolicyTerms {
         keep: fields.required("keep", |it, name| it.parsed(name, "Such as 400d, 12mo or 7y"))?,
+        keep_routine: fields.parsed("keep_routine", "A shorter period for routine reads")?,
         requirement: fields.required("requirement", |it, name| {
             it.text(name, "The law, standard or contract behind it", REASON)
         })?,

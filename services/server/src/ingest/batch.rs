@@ -103,7 +103,9 @@ impl Signed {
                     RecordPosition { tenant: signed.tenant, host: signed.host, sequence },
                     record,
                 ),
-                Entry::Withheld(_) | Entry::Removed(_) => Err(OpenError::NotSealed),
+                Entry::Withheld(_) | Entry::Removed(_) | Entry::RemovedRoutine(_) => {
+                    Err(OpenError::NotSealed)
+                }
             };
             match opened {
                 Ok(_) if deleted.contains(&sequence) => {}

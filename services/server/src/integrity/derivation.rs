@@ -90,7 +90,8 @@ impl<'a> BatchReader<'a> {
 
     pub async fn new(tenant: &'a Tenant, snapshot: &mut Transaction) -> Result<BatchReader<'a>> {
         let State { frontier, expired_size, .. } = State::read(tenant, snapshot).await?;
-        let chains = store::chains::all(snapshot).await?.into_iter().map(|filed| (filed.chain.id, filed)).collect();
+        let chains =
+            store::chains::all(snapshot).await?.into_iter().map(|filed| (filed.chain.id, filed)).collect();
         let (openers, misfiled) = Default::default();
         Ok(BatchReader { tenant, chains, log_size: frontier.size(), expired_size, openers, misfiled })
     }
@@ -106,7 +107,12 @@ impl<'a> BatchReader<'a> {
         let first = head.tip.sequence.saturating_sub(batch.entries().count() as u64).saturating_add(1);
         let as_signed = (batch.chain, batch.first_sequence, batch.last_sequence, batch.time)
             == (head.chain, first, head.tip.sequence, leaf.time);
-        if !(as_signed && self.chains.get(&head.chain).is_some_and(|filed| filed.has_host && filed.chain.host == head.host)) {
+        if !(as_signed
+            && self
+                .chains
+                .get(&head.chain)
+                .is_some_and(|filed| filed.has_host && filed.chain.host == head.host))
+        {
             let problem = self.misfiled.entry(Some(head.chain)).or_insert_with(|| Problem {
                 host: Some(head.host),
                 chain: Some(head.chain),
@@ -132,7 +138,8 @@ impl<'a> BatchReader<'a> {
             let mut rows = BatchRows::new(head.host, filed.chain.number);
             for (sequence, (_, entry)) in (first..=head.tip.sequence).zip(batch.entries()) {
                 if let Entry::Present(record) = entry
-                    && let Ok(event) = opener.open(RecordPosition { tenant: tenant.id, host: head.host, sequence }, record)
+                    && let Ok(event) =
+                        opener.open(RecordPosition { tenant: tenant.id, host: head.host, sequence }, record)
                 {
                     rows.add(tenant.row_keys(), sequence, event);
                 }

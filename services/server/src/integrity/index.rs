@@ -1,6 +1,9 @@
 //! The index audit: derives every table again that the records determine, in one snapshot, and compares.
 
-use std::{ops::Range, sync::{Arc, atomic::AtomicU64}};
+use std::{
+    ops::Range,
+    sync::{Arc, atomic::AtomicU64},
+};
 
 use countersign_api::{FindingKind, Rebuild};
 use countersign_proof::verify::{Problem, Reason};
@@ -35,7 +38,10 @@ pub(super) async fn audit(tenant: &Tenant, progress: &AtomicU64, found: &mut Vec
     Ok(())
 }
 
-pub(super) async fn audit_declared(tenant: &Tenant, transaction: &mut Transaction) -> Result<(Vec<Problem>, Deleted)> {
+pub(super) async fn audit_declared(
+    tenant: &Tenant,
+    transaction: &mut Transaction,
+) -> Result<(Vec<Problem>, Deleted)> {
     let derived = match derivation::declared(tenant, transaction).await {
         // Verifying the log says what is wrong with the service chain, and the search rows can still be judged.
         Err(Error::Damaged(_)) => {

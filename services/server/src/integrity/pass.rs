@@ -56,7 +56,8 @@ impl Pass {
     }
 
     fn from_stored(tenant: &Tenant, stored: Option<&str>) -> Option<Pass> {
-        let (_, json) = stored?.split_once(' ').filter(|(digest, json)| *digest == Pass::digest(tenant, json))?;
+        let (_, json) =
+            stored?.split_once(' ').filter(|(digest, json)| *digest == Pass::digest(tenant, json))?;
         serde_json::from_str(json).ok()
     }
 }
@@ -128,7 +129,8 @@ async fn take_step(tenant: &Arc<Tenant>) -> Result<Option<bool>> {
     let taken: Result<bool> = taken.await;
     let reached = if taken.is_ok() { after } else { before };
     let mut transaction = tenant.begin().await?;
-    store::logs::note_pass(&mut transaction, stored.as_deref(), &reached.to_stored(tenant), reached.began).await?;
+    store::logs::note_pass(&mut transaction, stored.as_deref(), &reached.to_stored(tenant), reached.began)
+        .await?;
     transaction.commit().await?;
     taken.map(Some)
 }
@@ -136,7 +138,8 @@ async fn take_step(tenant: &Arc<Tenant>) -> Result<Option<bool>> {
 async fn check_mirror(tenant: &Tenant) -> Result<()> {
     if !service_log::mend_mirror(tenant).await? {
         let mut transaction = tenant.begin().await?;
-        store::findings::resolve_kind(&mut transaction, FindingKind::DamagedMirror, None, tenant.now()).await?;
+        store::findings::resolve_kind(&mut transaction, FindingKind::DamagedMirror, None, tenant.now())
+            .await?;
         transaction.commit().await?;
     }
     Ok(())

@@ -91,7 +91,8 @@ async fn leaves(tenant: &Arc<Tenant>, pass: &mut Pass, start: u64) -> Result<Vec
 /// Goes chain by chain, since a row may be changed by a later record of its own chain, and by no other.
 async fn rows(tenant: &Tenant, pass: &mut Pass, start: RowPlace) -> Result<Vec<Problem>> {
     let mut snapshot = tenant.snapshot().await?;
-    let (derived, mut reader) = (Derived::begin_part(&mut snapshot).await?, BatchReader::new(tenant, &mut snapshot).await?);
+    let (derived, mut reader) =
+        (Derived::begin_part(&mut snapshot).await?, BatchReader::new(tenant, &mut snapshot).await?);
     let mut chains = Vec::from_iter(reader.chains.values().map(|filed| (filed.chain.number, filed.chain.id)));
     chains.retain(|(number, id)| *number >= start.0 && *id != Id::SERVICE);
     chains.sort_unstable();

@@ -9,7 +9,9 @@ use countersign_api::FindingKind;
 use countersign_store::{self as store, findings::Finding};
 use serde_json::json;
 
-use super::{Anchor, Selection, pass, permits::SnapshotPermits, recording::record_findings, silence, verification};
+use super::{
+    Anchor, Selection, pass, permits::SnapshotPermits, recording::record_findings, silence, verification,
+};
 use crate::{
     delivery,
     error::{Error, Result},
@@ -91,4 +93,3 @@ async fn verify_new(tenant: &Arc<Tenant>) -> Result<bool> {
     selection.narrow_to(if verified > size { 0 } else { verified }..size);
     verification::conclude(tenant, &verification::verify_range(tenant, selection).await?).await.map(|()| true)
 }
-

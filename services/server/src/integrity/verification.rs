@@ -190,7 +190,12 @@ pub(super) async fn conclude(tenant: &Tenant, report: &Report) -> Result<()> {
     raise(tenant, transaction, &report.problems, checkpoint).await
 }
 
-pub(super) async fn raise(tenant: &Tenant, mut transaction: Transaction, problems: &[Problem], checkpoint: Option<&str>) -> Result<()> {
+pub(super) async fn raise(
+    tenant: &Tenant,
+    mut transaction: Transaction,
+    problems: &[Problem],
+    checkpoint: Option<&str>,
+) -> Result<()> {
     for problem in problems {
         findings::raise_in(tenant, &mut transaction, findings::of_problem(problem, checkpoint)).await?;
     }

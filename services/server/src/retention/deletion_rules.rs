@@ -7,9 +7,12 @@ use std::{
     time::Duration,
 };
 
-use countersign_proof::{chain::Tip, retention::HoldScope};
+use countersign_proof::{
+    chain::Tip,
+    retention::{HoldScope, Periods},
+};
 use countersign_record::{
-    Id, Keep, Time,
+    Id, Time,
     schema::{Act, Notice, Retention, act, notice, retention::Kind},
 };
 use countersign_store::{self as store, Transaction, accounts::Span, effects::Record};
@@ -39,6 +42,7 @@ pub(crate) struct DeletionRules {
     pub(super) holds: Vec<Hold>,
     /// By the certificate's number.
     pub(super) expiries: BTreeMap<u64, Expiry>,
+    pub(super) routine_expiries: BTreeMap<u64, Expiry>,
     pub(super) erasures: Vec<Erasure>,
     /// Each chain's host and number.
     pub(super) chains: HashMap<Id, (Id, i64)>,
@@ -55,7 +59,7 @@ pub(crate) struct DeletionRules {
 #[derive(Clone, Copy, PartialEq)]
 pub(super) struct Policy {
     pub version: u32,
-    pub keep: Keep,
+    pub periods: Periods,
     /// Absent if it was cancelled.
     effective: Option<Time>,
 }
@@ -108,7 +112,10 @@ pub(crate) async fn last_deleted(tenant: &Tenant) -> Result<Vec<(i64, i64)>> {
     for ((chain, _), erased) in &rules.erased {
         last.entry(*chain).and_modify(|last| *last = (*last).max(*erased)).or_insert(*erased);
     }
-    Ok(last.iter().filter_map(|(chain, last)| Some((rules.chains.get(chain)?.1, last.cast_signed()))).collect())
+    Ok(last
+        .iter()
+        .filter_map(|(chain, last)| Some((rules.chains.get(chain)?.1, last.cast_signed())))
+        .collect())
 }
 
 async fn follow(
@@ -211,8 +218,11 @@ impl DeletionRules {
         let notice::Kind::Retention(Retention { kind: Some(kind) }) = kind else { return };
         match kind {
             Kind::PolicySet(it) => {
-                let keep = Keep { months: it.keep_months, ms: it.keep_ms };
-                self.policies.push(Policy { version: it.version, keep, effective: Some(after(it.wait_ms)) });
+                self.policies.push(Policy {
+                    version: it.version,
+                    periods: Periods::of(it),
+                    effective: Some(after(it.wait_ms)),
+                });
             }
             Kind::PolicyCancelled(it) => self
                 .policies
@@ -243,6 +253,13 @@ impl DeletionRules {
             Kind::RecordsExpired(it) => {
                 self.expiries
                     .insert(record, Expiry { before: Time::from_ms(it.before_at_ms), certified: at });
+                self.is_counted = Some(false);
+            }
+            Kind::RoutineExpired(certificate) => {
+                self.routine_expiries.insert(
+                    record,
+                    Expiry { before: Time::from_ms(certificate.before_at_ms), certified: at },
+                );
                 self.is_counted = Some(false);
             }
             Kind::ChainsExpired(it) => {

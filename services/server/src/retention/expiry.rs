@@ -6,14 +6,14 @@
 use std::sync::Arc;
 
 use countersign_api::{FindingKind, Run};
-use countersign_proof::{checkpoint::VerifiedCheckpoint, head::Leaf};
+use countersign_proof::{checkpoint::VerifiedCheckpoint, head::Leaf, retention::Periods};
 use countersign_record::{
-    Id, Keep, Time,
+    Id, Time,
     schema::{RecordsExpired, retention::Kind},
 };
 use countersign_store::{self as store, Transaction, findings::Finding, leaves::Due};
 
-use super::{ages, counts, holds, notice, rules, schedule, sweep};
+use super::{ages, counts, holds, notice, routine, rules, schedule, sweep};
 use crate::{
     error::{Error, Result},
     findings,
@@ -31,23 +31,27 @@ pub(crate) async fn expire_now(tenant: &Arc<Tenant>, by: &str, wait: bool, dry_r
     let uncertified = |id, state: &str, due: Due| Run {
         id,
         state: state.into(),
+        routine: false,
         policy: policy.version,
-        before: policy.keep.cutoff(now),
+        before: policy.periods.keep.cutoff(now),
         certified_at: None,
         expired: due.expired,
         held: due.held,
         witnesses: 0,
     };
     if dry_run {
-        return Ok(uncertified(None, "dry_run", foresee(tenant, policy.keep, now, None).await?));
+        return Ok(uncertified(None, "dry_run", foresee(tenant, policy.periods, now, None).await?));
     }
     let mut append = service_log::begin(tenant).await?;
     let request = service_log::next_sequence(&mut append).await?;
     service_log::write(&mut append, [Entry::operation(by, "retention.run", None)]).await?;
     service_log::commit(append).await?;
     sweep(tenant).await?;
-    let certificate = certify(tenant).await?;
-    let finished = schedule::finish_in_background(tenant);
+    let certificate = match certify(tenant).await? {
+        None => routine::certify(tenant).await?,
+        some => some,
+    };
+    let finished = schedule::expire_in_background(tenant);
     if wait {
         finished.await?;
     }
@@ -56,7 +60,7 @@ pub(crate) async fn expire_now(tenant: &Arc<Tenant>, by: &str, wait: bool, dry_r
         None => Ok(uncertified(
             Some(request),
             "nothing_due",
-            Due { expired: 0, ..foresee(tenant, policy.keep, now, None).await? },
+            Due { expired: 0, ..foresee(tenant, policy.periods, now, None).await? },
         )),
     }
 }
@@ -72,9 +76,26 @@ pub(crate) async fn list_runs(tenant: &Tenant, from: Option<u64>, most: i64) -> 
 }
 
 /// What an expiry at `at` would find of today's records, with one hold perhaps left out of account.
-pub(super) async fn foresee(tenant: &Tenant, keep: Keep, at: Time, without: Option<Id>) -> Result<Due> {
+pub(super) async fn foresee(tenant: &Tenant, periods: Periods, at: Time, without: Option<Id>) -> Result<Due> {
     holds::declare_new_hosts(tenant).await?;
-    due(tenant, keep.cutoff(at), at, without).await
+    due_under(tenant, periods, at, without).await
+}
+
+pub(super) async fn due_under(
+    tenant: &Tenant,
+    periods: Periods,
+    at: Time,
+    without: Option<Id>,
+) -> Result<Due> {
+    let before = periods.keep.cutoff(at);
+    let all = due(tenant, before, at, without).await?;
+    let Some(keep) = periods.routine else { return Ok(all) };
+    let routine = routine::due(tenant, before..keep.cutoff(at), at, without).await?;
+    Ok(Due {
+        expired: all.expired + routine.expired,
+        held: all.held + routine.held,
+        any: all.any || routine.any,
+    })
 }
 
 /// The certificate's number in the service chain, if anything is due.
@@ -84,10 +105,10 @@ pub(super) async fn certify(tenant: &Tenant) -> Result<Option<u64>> {
     let Some(policy) = rules(tenant, &mut tenant.begin().await?).await?.policy_at(now) else {
         return Ok(None);
     };
-    if !foresee(tenant, policy.keep, now, None).await?.any {
+    if !foresee(tenant, Periods { routine: None, ..policy.periods }, now, None).await?.any {
         return Ok(None);
     }
-    let (before, ages) = ages::witnessed(tenant, policy.keep, now).await?;
+    let (before, ages) = ages::witnessed(tenant, policy.periods.keep, now).await?;
 
     // All that takes long is read before the log is locked. No other certificate can come meanwhile.
     let mut alone = store::expiries::keep_out_exports(tenant.begin().await?).await?;
@@ -104,7 +125,7 @@ pub(super) async fn certify(tenant: &Tenant) -> Result<Option<u64>> {
     let mut append = service_log::begin(tenant).await?;
     let (now, log_size) = (append.time(), append.size());
     if rules(tenant, &mut append.transaction).await?.policy_at(now) != Some(policy)
-        || before > policy.keep.cutoff(now)
+        || before > policy.periods.keep.cutoff(now)
         || store::leaves::first_at(&mut append.transaction, before, log_size).await? != size
     {
         return Err(Error::Busy("the policy or the clock changed while expiry was being prepared"));
@@ -146,7 +167,11 @@ pub(super) async fn due(tenant: &Tenant, before: Time, at: Time, without: Option
 }
 
 /// One finding for each collector that lacks records below `size`, which are about to expire.
-async fn undelivered(tenant: &Tenant, transaction: &mut Transaction, size: u64) -> Result<Vec<Finding>> {
+pub(super) async fn undelivered(
+    tenant: &Tenant,
+    transaction: &mut Transaction,
+    size: u64,
+) -> Result<Vec<Finding>> {
     let mut findings = Vec::new();
     for (id, collector) in tenant.collectors() {
         let (records, Some(since), Some(until)) = store::delivery::unsent(transaction, id, size).await?

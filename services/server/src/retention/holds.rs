@@ -130,9 +130,9 @@ pub(crate) async fn release_hold(
         drop(append);
         let (ends, mut freed) = (now + Duration::from_millis(wait_ms), 0);
         if let Some(policy) = rules.policy_at(ends) {
-            let with = expiry::foresee(tenant, policy.keep, ends, None).await?;
+            let with = expiry::foresee(tenant, policy.periods, ends, None).await?;
             freed =
-                with.held.saturating_sub(expiry::foresee(tenant, policy.keep, ends, Some(id)).await?.held);
+                with.held.saturating_sub(expiry::foresee(tenant, policy.periods, ends, Some(id)).await?.held);
         }
         let would_erase = Some(erasing::deferred_only_by(tenant, &rules, id, ends).await?);
         return Ok(Hold {

@@ -14,6 +14,8 @@ mod hold_view;
 mod holds;
 mod policies;
 mod resent;
+mod routine;
+mod routine_sweep;
 mod schedule;
 mod sweep;
 

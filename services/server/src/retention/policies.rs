@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use countersign_api::Policy;
-use countersign_proof::retention::shortens;
+use countersign_proof::retention::Periods;
 use countersign_record::{
     Keep, Period, Time,
     grammar::{LABEL, REASON},
@@ -24,6 +24,7 @@ use crate::{
 #[derive(Clone)]
 pub struct PolicyTerms {
     pub keep: Keep,
+    pub keep_routine: Option<Keep>,
     /// The law, standard or contract behind the period.
     pub requirement: String,
     /// Who answers for it.
@@ -42,6 +43,13 @@ impl PolicyTerms {
     pub(crate) fn check(&self, config: &config::Retention, now: Time) -> Result<()> {
         let fault = if now.since(self.keep.cutoff(now)) < config.shortest {
             format!("`keep` must be at least {}", Period(config.shortest))
+        } else if self
+            .keep_routine
+            .is_some_and(|keep| now.since(keep.cutoff(now)) < config.shortest.max(Duration::from_millis(1)))
+        {
+            format!("`keep_routine` must be at least {}", Period(config.shortest))
+        } else if self.keep_routine.is_some_and(|keep| keep.cutoff(now) < self.keep.cutoff(now)) {
+            "`keep_routine` must not be longer than `keep`".into()
         } else if !REASON.accepts(&self.requirement) {
             format!("`requirement` must be {}", REASON.rule)
         } else if !LABEL.accepts(&self.owner) {
@@ -55,19 +63,21 @@ impl PolicyTerms {
 
 pub(crate) async fn set_policy(tenant: &Tenant, by: &str, terms: PolicyTerms, mode: Mode) -> Result<Policy> {
     terms.check(&tenant.shared.config.retention, tenant.now())?;
-    let PolicyTerms { keep, requirement, owner } = terms;
+    let PolicyTerms { keep, keep_routine: routine, requirement, owner } = terms;
+    let (periods, keep_routine) = (Periods { keep, routine }, routine.map(|keep| keep.to_string()));
     let mut append = service_log::begin(tenant).await?;
     let now = append.time();
     let rules = rules(tenant, &mut append.transaction).await?;
     let (version, old) = (rules.newest_version() + 1, rules.policy_at(now));
     if mode == Mode::SetUnlessNewest
         && let Some(newest) = page(tenant, &mut append.transaction, now, None, 1).await?.pop()
-        && (&newest.keep, &newest.requirement, &newest.owner, newest.cancelled_at)
-            == (&keep.to_string(), &requirement, &owner, None)
+        && (&newest.keep, &newest.keep_routine, &newest.requirement, &newest.owner, newest.cancelled_at)
+            == (&keep.to_string(), &keep_routine, &requirement, &owner, None)
     {
         return Ok(newest);
     }
-    let wait_ms = if old.is_some_and(|old| shortens(keep, old.keep, now)) { waiting_ms(tenant) } else { 0 };
+    let wait_ms =
+        if old.is_some_and(|old| periods.shorten(old.periods, now)) { waiting_ms(tenant) } else { 0 };
     if mode == Mode::DryRun {
         drop(append);
         let effective_at = now + Duration::from_millis(wait_ms);
@@ -76,16 +86,25 @@ pub(crate) async fn set_policy(tenant: &Tenant, by: &str, terms: PolicyTerms, mo
             version,
             state: "dry_run".into(),
             keep: keep.to_string(),
+            keep_routine,
             requirement,
             owner,
             set_by: by.into(),
             set_at: now,
             effective_at,
             cancelled_at: None,
-            would_expire: Some(expiry::foresee(tenant, keep, effective_at, None).await?.expired),
+            would_expire: Some(expiry::foresee(tenant, periods, effective_at, None).await?.expired),
         });
     }
-    let set = PolicySet { version, keep_months: keep.months, keep_ms: keep.ms, wait_ms };
+    let Keep { months: keep_routine_months, ms: keep_routine_ms } = routine.unwrap_or_default();
+    let set = PolicySet {
+        version,
+        keep_months: keep.months,
+        keep_ms: keep.ms,
+        wait_ms,
+        keep_routine_months,
+        keep_routine_ms,
+    };
     let act = Entry::operation(by, "retention.policy", Some(&owner)).because(Some(&requirement));
     service_log::write(&mut append, [notice(Kind::PolicySet(set)), act]).await?;
     service_log::commit(append).await?;
@@ -143,7 +162,7 @@ async fn page(
     let current = rules(tenant, transaction).await?.policy_at(now).map_or(0, |it| it.version);
     let mut policies = Vec::new();
     for row in store::policies::list(transaction, from.unwrap_or(u32::MAX), most).await? {
-        let store::policies::PolicyRow { version, record, keep, set_at, effective_at, cancelled_at } = row;
+        let store::policies::PolicyRow { version, record, periods, set_at, effective_at, cancelled_at } = row;
         let asked = asked(tenant, transaction, record).await?;
         policies.push(Policy {
             id: version,
@@ -155,7 +174,8 @@ async fn page(
                 std::cmp::Ordering::Greater => "waiting",
             }
             .into(),
-            keep: keep.to_string(),
+            keep: periods.keep.to_string(),
+            keep_routine: periods.routine.map(|keep| keep.to_string()),
             requirement: asked.reason,
             owner: asked.subject.unwrap_or_default(),
             set_by: asked.by,

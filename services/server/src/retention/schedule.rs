@@ -7,7 +7,7 @@ use countersign_proof::retention::{overdue_before, slack};
 use countersign_record::{Period, Time};
 use tokio::sync::oneshot;
 
-use super::{ages, erasing, expiry, list_policies, list_runs, rules, sweep};
+use super::{ages, erasing, expiry, list_policies, list_runs, routine, rules, sweep};
 use crate::{
     error::{Error, Result},
     log::{self, State},
@@ -21,7 +21,7 @@ pub(crate) async fn status(tenant: &Tenant) -> Result<Status> {
     drop(transaction);
     let mut waiting = list_policies(tenant, None, 20).await?;
     waiting.retain(|policy| policy.state == "waiting");
-    let due = expiry::due(tenant, in_force.keep.cutoff(now), now, None).await?;
+    let due = expiry::due_under(tenant, in_force.periods, now, None).await?;
     Ok(Status {
         policy: list_policies(tenant, Some(in_force.version), 1)
             .await?
@@ -42,7 +42,7 @@ pub(crate) async fn overdue(tenant: &Tenant) -> Result<u64> {
     let now = log::time(tenant, &mut transaction).await?;
     let Some(policy) = rules(tenant, &mut transaction).await?.policy_at(now) else { return Ok(0) };
     drop(transaction);
-    Ok(expiry::due(tenant, overdue_before(policy.keep, now), now, None).await?.expired)
+    Ok(expiry::due(tenant, overdue_before(policy.periods.keep, now), now, None).await?.expired)
 }
 
 pub(crate) async fn watch(tenant: Arc<Tenant>) {
@@ -56,9 +56,28 @@ pub(crate) async fn watch(tenant: Arc<Tenant>) {
 
 /// The work goes on even if its caller stops waiting.
 pub(super) fn finish_in_background(tenant: &Arc<Tenant>) -> impl Future<Output = Result<()>> + use<> {
+    in_background(tenant, false)
+}
+
+/// The same, and then it certifies and sweeps what is due of the routine records.
+pub(super) fn expire_in_background(tenant: &Arc<Tenant>) -> impl Future<Output = Result<()>> + use<> {
+    in_background(tenant, true)
+}
+
+fn in_background(tenant: &Arc<Tenant>, with_routine: bool) -> impl Future<Output = Result<()>> + use<> {
     let (tenant, (finished, outcome)) = (tenant.clone(), oneshot::channel());
-    tenant.clone().shared.spawn(async move { _ = finished.send(finish(&tenant).await) });
+    tenant.clone().shared.spawn(async move {
+        let work = async {
+            finish(&tenant).await?;
+            if with_routine { expire_routine(&tenant).await } else { Ok(()) }
+        };
+        _ = finished.send(work.await);
+    });
     async { outcome.await.unwrap_or(Err(Error::Busy("the server is stopping"))) }
+}
+
+async fn expire_routine(tenant: &Tenant) -> Result<()> {
+    if routine::certify(tenant).await?.is_some() { sweep(tenant).await } else { Ok(()) }
 }
 
 async fn finish(tenant: &Tenant) -> Result<()> {
@@ -80,15 +99,20 @@ async fn check(tenant: &Tenant, looked: &mut Option<Look>) -> Result<()> {
     let Some(policy) = rules.policy_at(now) else { return Ok(()) };
     let holds_ended = rules.holds.len() - rules.holds_at(now).count();
     let certified = rules.expiries.values().map(|it| it.certified).max().unwrap_or_default();
-    ages::keep_age_proofs(tenant, policy.keep).await?;
+    ages::keep_age_proofs(tenant, policy.periods.keep).await?;
     finish(tenant).await?;
     let is_recent = |(at, version, ended): Look| {
-        (version, ended) == (policy.version, holds_ended) && now < at.max(certified) + slack(policy.keep, now)
+        (version, ended) == (policy.version, holds_ended)
+            && now < at.max(certified) + slack(policy.periods.keep, now)
     };
     if !looked.is_some_and(is_recent) {
         expiry::certify(tenant).await?;
         *looked = Some((now, policy.version, holds_ended));
         sweep(tenant).await?;
     }
-    Ok(())
+    let certified = rules.routine_expiries.values().map(|expiry| expiry.certified).max().unwrap_or_default();
+    match policy.periods.routine {
+        Some(keep) if now >= certified + slack(keep, now) => expire_routine(tenant).await,
+        _ => Ok(()),
+    }
 }

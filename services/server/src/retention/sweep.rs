@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use countersign_proof::{checkpoint::VerifiedCheckpoint, head::Leaf, retention::HoldScope};
 use countersign_store::{self as store, Transaction, leaves::Candidate};
 
-use super::{counts, deletion_rules::Expiry, rules};
+use super::{counts, deletion_rules::Expiry, routine_sweep, rules};
 use crate::{
     error::{Error, Result},
     log::{self, State},
@@ -40,9 +40,14 @@ pub(crate) async fn sweep(tenant: &Tenant) -> Result<()> {
         service_log::check_service_chain(tenant).await?;
         service_log::mirror_service_chain(tenant).await?;
         let checkpoint = log::checkpoint(tenant).await?;
-        let certificate = rules(tenant, &mut tenant.begin().await?).await?.expiries.get(&record).copied();
-        let certificate = certificate.ok_or(Error::Damaged("expiry"))?;
-        while step(tenant, record, certificate, &checkpoint).await? {}
+        let rules = rules(tenant, &mut tenant.begin().await?).await?;
+        if let Some(certificate) = rules.routine_expiries.get(&record) {
+            let mut sweep = routine_sweep::Sweep::new(tenant, record, *certificate, &checkpoint);
+            while sweep.step().await? {}
+        } else {
+            let certificate = *rules.expiries.get(&record).ok_or(Error::Damaged("expiry"))?;
+            while step(tenant, record, certificate, &checkpoint).await? {}
+        }
         finish(tenant, record).await?;
     }
 }
@@ -152,7 +157,7 @@ fn judge(candidates: Vec<Candidate>, holds: &[HoldScope]) -> Vec<(Candidate, Fat
 /// Drops the hashes that no remaining leaf's proof passes, and the cosignatures that date nothing.
 async fn finish(tenant: &Tenant, record: u64) -> Result<()> {
     let mut transaction = tenant.begin().await?;
-    if let Some(size) = store::expiries::finish(&mut transaction, record).await? {
+    if let Some(size) = store::expiries::finish(&mut transaction, record).await?.filter(|size| *size > 0) {
         store::cosignatures::drop_age_proofs(&mut transaction, size).await?;
         store::leaves::drop_unneeded_hashes(&mut transaction).await?;
     }

@@ -171,7 +171,7 @@ fn deletes(record: &Record) -> bool {
     else {
         return false;
     };
-    matches!(kind, Some(Kind::RecordsExpired(_) | Kind::RecordsErased(_)))
+    matches!(kind, Some(Kind::RecordsExpired(_) | Kind::RecordsErased(_) | Kind::RoutineExpired(_)))
 }
 
 /// Commits, then mirrors: a record that was rolled back must never be replayed.

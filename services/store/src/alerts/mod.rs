@@ -111,3 +111,11 @@ pub(crate) async fn delete_matches(transaction: &mut Transaction, records: &[Rec
         .change("DELETE FROM alerts WHERE tenant = $1 AND id = ANY($2) AND count <= 0", &[&changed])
         .await
 }
+
+/// Those of these attempts that an alert names. Each is its chain's number and its first record.
+pub async fn named_among(transaction: &mut Transaction, attempts: &[(i64, u64)]) -> Result<Vec<(i64, u64)>> {
+    let sql = "SELECT a.chain, a.sequence FROM unnest($2, $3) AS a (chain, sequence)
+        WHERE EXISTS (SELECT FROM alert_matches m WHERE m.tenant = $1 AND m.chain = a.chain AND m.first_sequence = a.sequence OFFSET 0)";
+    let (chains, sequences): (Vec<_>, Vec<_>) = attempts.iter().copied().unzip();
+    transaction.all(sql, &[&chains, &sequences]).await
+}

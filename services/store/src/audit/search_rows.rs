@@ -90,18 +90,28 @@ impl Derived {
 
     /// Leaves to be compared only the rows of these places, and the shared rows that were derived.
     pub async fn narrow_to(&self, transaction: &mut Transaction, places: Range<RowPlace>) -> Result<()> {
-        let within = format!("(chain, sequence) >= {:?} AND (chain, sequence) < {:?}", places.start, places.end);
+        let within =
+            format!("(chain, sequence) >= {:?} AND (chain, sequence) < {:?}", places.start, places.end);
         let chains = create_empty(transaction, self.stored, "chains", "").await?;
-        transaction.run_once(&format!("INSERT INTO {chains} SELECT * FROM chains WHERE tenant = $1"), &[]).await?;
+        transaction
+            .run_once(&format!("INSERT INTO {chains} SELECT * FROM chains WHERE tenant = $1"), &[])
+            .await?;
         for (table, key, origin) in TABLES {
             let copy = create_empty(transaction, self.stored, table, "").await?;
             let fill = format!("INSERT INTO {copy} SELECT * FROM {table} WHERE tenant = $1");
             if origin == SHARED {
                 let id = key.split(',').next().unwrap_or(key);
-                let ids: Vec<i64> = transaction.all(&format!("SELECT DISTINCT {id} FROM derived_{table} WHERE tenant = $1"), &[]).await?;
+                let ids: Vec<i64> = transaction
+                    .all(&format!("SELECT DISTINCT {id} FROM derived_{table} WHERE tenant = $1"), &[])
+                    .await?;
                 transaction.run_once(&format!("{fill} AND {id} = ANY($2)"), &[&ids]).await?;
             } else {
-                transaction.run_once(&format!("DELETE FROM derived_{table} WHERE tenant = $1 AND NOT ({within})"), &[]).await?;
+                transaction
+                    .run_once(
+                        &format!("DELETE FROM derived_{table} WHERE tenant = $1 AND NOT ({within})"),
+                        &[],
+                    )
+                    .await?;
                 transaction.run_once(&format!("{fill} AND {within}"), &[]).await?;
             }
         }

@@ -94,8 +94,8 @@ pub async fn leave_digests(
     let pack = pack.unwrap_or_default();
     transaction
         .change(
-            "UPDATE batches SET pack = $3, kept = $4 WHERE tenant = $1 AND leaf = $2",
-            &[&leaf, &pack, &records_in(&pack)],
+            "UPDATE batches SET pack = $3, kept = $4, routine = least(routine, $5) WHERE tenant = $1 AND leaf = $2",
+            &[&leaf, &pack, &records_in(&pack), &super::routine::count_in(&pack)],
         )
         .await
 }

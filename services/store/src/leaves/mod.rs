@@ -3,6 +3,7 @@
 
 mod deletion;
 mod pages;
+pub mod routine;
 
 use std::{collections::HashMap, ops::Range};
 
@@ -45,6 +46,7 @@ pub async fn insert(transaction: &mut Transaction, leaves: &[NewLeaf], time: Tim
         .column("leaf", |new| new.index.cast_signed())
         .column("pack", |new| &new.pack[..])
         .column("kept", |new| records_in(&new.pack))
+        .column("routine", |new| routine::count_in(&new.pack))
         .run(transaction, "batches", "")
         .await
 }

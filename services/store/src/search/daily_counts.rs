@@ -34,8 +34,13 @@ impl DailyCounts {
              UNION ALL SELECT day_ms, effect, category, -kept FROM daily_counts WHERE tenant = $1 AND day_ms >= $2 AND day_ms < $3"
         )));
         let mut corrections = DailyCounts::default();
-        for (day_ms, effect, category, count) in
-            differences.bind(transaction.tenant).bind(days.start).bind(days.end).persistent(false).fetch_all(&mut **transaction).await?
+        for (day_ms, effect, category, count) in differences
+            .bind(transaction.tenant)
+            .bind(days.start)
+            .bind(days.end)
+            .persistent(false)
+            .fetch_all(&mut **transaction)
+            .await?
         {
             corrections.change(day_ms, effect, category, (count, 0));
         }

@@ -134,7 +134,7 @@ fn counts(retention: &RetentionSummary) -> Markup {
             thead { tr { th { "Policy" } th { "Keeps records for" } @for (name, _) in COLUMNS { th.number { (name) } } } }
             tbody {
                 @for policy in retention.policies.iter().filter(|policy| policy.cancelled_at.is_none()) {
-                    tr { td { "Version " (policy.version) } td { (period(&policy.keep)) } (numbers(policy.records)) }
+                    tr { td { "Version " (policy.version) } td { (period(&policy.keep)) @if let Some(keep) = &policy.keep_routine { ", routine reads " (period(keep)) } } (numbers(policy.records)) }
                 }
             }
             tfoot { tr { th colspan="2" { "All" } (numbers(retention.records)) } }

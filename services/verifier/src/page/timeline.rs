@@ -54,8 +54,14 @@ fn entries(report: &Report) -> Vec<Entry> {
     // Expiry runs daily, so those with nothing between them share a line.
     let position = |expiry: &ExpirySummary| entries.partition_point(|entry| entry.at <= expiry.certified_at);
     let likeness = |expiry: &ExpirySummary| (expiry.policy, expiry.witnessed, position(expiry));
-    let expiries: Vec<_> =
-        retention.expiries.chunk_by(|a, b| likeness(a) == likeness(b)).filter_map(expiry).collect();
+    let kinds: [Vec<_>; 2] = [false, true].map(|routine| {
+        retention.expiries.iter().filter(|expiry| expiry.routine == routine).cloned().collect()
+    });
+    let expiries: Vec<_> = kinds
+        .iter()
+        .flat_map(|kind| kind.chunk_by(|a, b| likeness(a) == likeness(b)))
+        .filter_map(expiry)
+        .collect();
     entries.extend(expiries);
     entries.sort_by_key(|entry| entry.at);
     entries
@@ -63,7 +69,9 @@ fn entries(report: &Report) -> Vec<Entry> {
 
 fn policy(policy: &PolicySummary) -> Vec<Entry> {
     let entry = |at, text| Entry { at, kind: "policy", text };
-    let (version, keep) = (policy.version, period(&policy.keep));
+    let routine =
+        policy.keep_routine.as_ref().map(|keep| format!(", and routine reads for {}", period(keep)));
+    let (version, keep) = (policy.version, period(&policy.keep) + &routine.unwrap_or_default());
     let set = match policy.effective_at > policy.set_at {
         true => format!(
             "Version {version} was announced: keep records for {keep}, from {} on.",
@@ -122,7 +130,8 @@ fn expiry(alike: &[ExpirySummary]) -> Option<Entry> {
         runs => format!(", in {} up to {}", counted(runs as u64, "run"), when(last.certified_at)),
     };
     let text = format!(
-        "Records received before {} were deleted under version {}{how}, except any on hold. Their age is {}.",
+        "{} received before {} were deleted under version {}{how}, except any on hold. Their age is {}.",
+        if first.routine { "Routine reads" } else { "Records" },
         when(alike.iter().map(|expiry| expiry.before).max()?),
         first.policy,
         if first.witnessed { "witnessed" } else { "the server's claim" },
@@ -146,6 +155,7 @@ mod tests {
                 policy: 1,
                 before: day(at - 30),
                 witnessed: at != 200,
+                routine: false,
             })
             .collect();
         let placed_at = day(100);

@@ -12,23 +12,28 @@ use std::{
     ops::RangeInclusive,
 };
 
-use countersign_record::{Id, Keep, Time};
+use countersign_record::{Id, Time};
 
 use self::summary::{RecordCounts, Summary};
 use super::{
     chains::{Chains, IndexedLeaf},
     report::{Problem, Reason, Report},
 };
-use crate::retention::{self, HoldScope};
+use crate::{
+    pack::Entry,
+    retention::{self, HoldScope, Periods},
+};
 
 #[derive(Default)]
 pub(super) struct Deletions {
     pub summary: Summary,
     /// By position in `summary.policies`, as are all `policy` fields here.
-    periods: Vec<Keep>,
+    periods: Vec<Periods>,
     holds: Vec<Hold>,
     /// Of the expiries that the same holds bound, only the one that reaches furthest.
     expiries: Vec<(NoticeTime, Time)>,
+    /// The same for routine records, of which the first counts that covers one.
+    routine_expiries: Vec<(NoticeTime, Time)>,
     /// The most leaves that a certificate says it covers.
     pub expired_size: u64,
     /// For each chain, how far each policy's expiries reached.
@@ -79,6 +84,7 @@ struct Claims {
 /// Why a record is rightly gone.
 pub(super) enum Deletion {
     Expired,
+    Routine { policy: Option<usize> },
     Erased { policy: Option<usize>, erasure: usize },
 }
 
@@ -110,14 +116,22 @@ impl Deletions {
             report.add(Problem { leaf: Some(*leaf), ..Reason::NoticeMisdated.into() });
         }
         let holds = &self.holds;
-        self.expiries.dedup_by(|(moment, before), (kept_moment, kept_before)| {
-            let same = holds.iter().all(|hold| hold.binds(*moment) == hold.binds(*kept_moment));
-            if same {
-                *kept_before = (*kept_before).max(*before);
-            }
-            same
+        let policies = &self.summary;
+        let is_alike = |one: NoticeTime, other| holds.iter().all(|hold| hold.binds(one) == hold.binds(other));
+        let merge = |is_same: bool, before: Time, kept: &mut Time| {
+            is_same.then(|| *kept = before.max(*kept)).is_some()
+        };
+        self.expiries.dedup_by(|(moment, before), (kept, furthest)| {
+            merge(is_alike(*moment, *kept), *before, furthest)
         });
-        let period = self.in_force(self.now).map(|policy| self.periods[policy]);
+        self.routine_expiries.dedup_by(|(moment, before), (kept, furthest)| {
+            merge(
+                is_alike(*moment, *kept) && policies.in_force(moment.time) == policies.in_force(kept.time),
+                *before,
+                furthest,
+            )
+        });
+        let period = self.in_force(self.now).map(|policy| self.periods[policy].keep);
         self.overdue_before =
             period.map(|keep| retention::overdue_before(keep, self.now)).unwrap_or_default();
     }
@@ -142,9 +156,19 @@ impl Deletions {
     }
 
     /// Why a record of this leaf may stand as its digest.
-    pub fn excuse(&self, at: &IndexedLeaf, sequence: u64) -> Result<Deletion, Reason> {
+    pub fn excuse(&self, at: &IndexedLeaf, sequence: u64, entry: Entry<'_>) -> Result<Deletion, Reason> {
         let head = at.head();
         let time = at.leaf.time;
+        if let Entry::RemovedRoutine(_) = entry {
+            let mut covering = self.routine_expiries.iter().filter(|(_, before)| time < *before).peekable();
+            covering.peek().ok_or(Reason::RecordUncertified)?;
+            let is_free = |moment| {
+                !self.holds.iter().any(|hold| hold.binds(moment) && hold.cover.holds(head.host, time))
+            };
+            let (moment, _) =
+                covering.find(|(moment, _)| is_free(*moment)).ok_or(Reason::DeletedUnderHold)?;
+            return Ok(Deletion::Routine { policy: self.in_force(moment.time) });
+        }
         let erased = self.erased.range((head.chain, 0)..=(head.chain, sequence)).next_back();
         let erased = erased.map(|(_, range)| range).filter(|range| range.last >= sequence);
         let held = |range: &Erased| {
@@ -176,6 +200,9 @@ impl Deletions {
     pub fn count_deleted(&mut self, chain: Id, sequence: u64, deletion: Deletion) {
         match deletion {
             Deletion::Expired => self.count_expired(chain, sequence - 1, sequence),
+            Deletion::Routine { policy } => {
+                self.summary.count(policy, RecordCounts { expired: 1, ..RecordCounts::default() })
+            }
             Deletion::Erased { policy, erasure } => {
                 self.summary.erasures[erasure].records += 1;
                 self.summary.count(policy, RecordCounts { erased: 1, ..RecordCounts::default() });
@@ -227,12 +254,8 @@ impl Deletions {
         }
     }
 
-    /// The newest policy that has taken effect.
     fn in_force(&self, time: Time) -> Option<usize> {
-        self.summary
-            .policies
-            .iter()
-            .rposition(|policy| policy.cancelled_at.is_none() && policy.effective_at <= time)
+        self.summary.in_force(time)
     }
 
     fn policy(&self, version: u32) -> Option<usize> {

@@ -12,7 +12,7 @@ use super::{
     summary::{ErasureSummary, ExpirySummary, HoldSummary, PolicySummary},
 };
 use crate::{
-    retention::{self, HoldScope},
+    retention::{HoldScope, Periods},
     trust::Trust,
     verify::{Problem, Reason, Report, chains::IndexedLeaf},
 };
@@ -45,15 +45,15 @@ impl Deletions {
         match kind {
             Kind::PolicySet(set) => {
                 (set.version as usize == self.periods.len() + 1).then_some(())?;
-                let keep = Keep { months: set.keep_months, ms: set.keep_ms };
+                let periods = Periods::of(set);
                 let shortens =
-                    self.in_force(time).is_some_and(|old| retention::shortens(keep, self.periods[old], time));
+                    self.in_force(time).is_some_and(|old| periods.shorten(self.periods[old], time));
                 let effective_at = after_waiting(set.wait_ms, shortens);
-                self.periods.push(keep);
-                let (version, keep) = (set.version, keep.to_string());
+                self.periods.push(periods);
                 self.summary.policies.push(PolicySummary {
-                    version,
-                    keep,
+                    version: set.version,
+                    keep: periods.keep.to_string(),
+                    keep_routine: periods.routine.map(|keep| keep.to_string()),
                     set_at: time,
                     effective_at,
                     ..PolicySummary::default()
@@ -84,7 +84,7 @@ impl Deletions {
                 let policy =
                     self.in_force(time).filter(|policy| Some(*policy) == self.policy(certificate.policy));
                 let (keep, before) =
-                    (policy.map(|policy| self.periods[policy]), Time::from_ms(certificate.before_at_ms));
+                    (policy.map(|policy| self.periods[policy].keep), Time::from_ms(certificate.before_at_ms));
                 if keep.is_none_or(|keep| before > keep.cutoff(time)) {
                     fault(report, Reason::DeletedTooYoung);
                 }
@@ -101,6 +101,27 @@ impl Deletions {
                     policy: certificate.policy,
                     before,
                     witnessed,
+                    routine: false,
+                });
+            }
+            Kind::RoutineExpired(certificate) => {
+                let policy =
+                    self.in_force(time).filter(|policy| Some(*policy) == self.policy(certificate.policy));
+                let before = Time::from_ms(certificate.before_at_ms);
+                if policy
+                    .and_then(|policy| self.periods[policy].routine)
+                    .is_none_or(|keep| before > keep.cutoff(time))
+                {
+                    fault(report, Reason::DeletedTooYoung);
+                }
+                self.routine_expiries.push((moment, before));
+                let policy = certificate.policy;
+                self.summary.expiries.push(ExpirySummary {
+                    certified_at: time,
+                    policy,
+                    before,
+                    witnessed: false,
+                    routine: true,
                 });
             }
             Kind::ChainsExpired(expired) => {

@@ -43,6 +43,8 @@ pub enum Ages {
 pub struct PolicySummary {
     pub version: u32,
     pub keep: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub keep_routine: Option<String>,
     pub set_at: Time,
     pub effective_at: Time,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -58,6 +60,9 @@ pub struct ExpirySummary {
     /// It deleted what the server had taken before this.
     pub before: Time,
     pub witnessed: bool,
+    /// It covers only routine records.
+    #[serde(default)]
+    pub routine: bool,
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -92,6 +97,10 @@ pub struct ErasureSummary {
 }
 
 impl Summary {
+    /// The newest policy that has taken effect.
+    pub(super) fn in_force(&self, time: Time) -> Option<usize> {
+        self.policies.iter().rposition(|policy| policy.cancelled_at.is_none() && policy.effective_at <= time)
+    }
     pub(super) fn count(&mut self, policy: Option<usize>, more: RecordCounts) {
         for counts in
             policy.map(|policy| &mut self.policies[policy].records).into_iter().chain([&mut self.records])

@@ -1,6 +1,7 @@
 mod bundles;
 mod chains;
 mod log;
+mod routine;
 mod signatures;
 
 use countersign_record::Id;

@@ -50,7 +50,8 @@ fn no_byte_of_a_record_can_change_under_new_heads_and_a_new_checkpoint() {
             let leaf = 2 + usize::from(record);
             world.log[leaf].pack = pack.finish();
             if forged_heads >> record & 1 == 1 {
-                world.log[leaf].sign_again(crate::head::Head { tip, ..honest.log[leaf].head() }, &key_of(BORIS));
+                world.log[leaf]
+                    .sign_again(crate::head::Head { tip, ..honest.log[leaf].head() }, &key_of(BORIS));
             }
         }
         assert!(!by_last_heads(&world.bundle()).ok, "record {changed}, heads {forged_heads:03b}");
@@ -63,7 +64,12 @@ fn a_head_before_a_loss_must_be_signed_since_no_link_covers_it() {
     let lost = world.log[4].head().tip;
     world.restore(4);
     let (first_sequence, last_sequence, last_link) = (3, 3, lost.link.into());
-    world.notice(Kind::RangeLost(RangeLost { chain: ANNA.to_vec(), first_sequence, last_sequence, last_link }));
+    world.notice(Kind::RangeLost(RangeLost {
+        chain: ANNA.to_vec(),
+        first_sequence,
+        last_sequence,
+        last_link,
+    }));
     world.append(ANNA, &[vec![1]]);
     assert!(by_last_heads(&world.bundle()).ok);
     forge(&mut world, 3);

@@ -106,7 +106,7 @@ impl DryRun {
 
 fn describe(status: &Status) -> Outcome {
     let policy = &status.policy;
-    output::line(format!("Records are kept for {}.", policy.keep))?;
+    output::line(format!("Records are kept for {}.", policy.periods()))?;
     output::fact("policy", format!("version {}, in force since {}", policy.version, policy.effective_at))?;
     output::fact("requirement", &policy.requirement)?;
     output::fact("owner", &policy.owner)?;

@@ -20,7 +20,10 @@ pub enum Command {
         /// How long records are kept, such as 400d, 12mo or 7y
         #[arg(long, value_name = "PERIOD")]
         keep: Keep,
-        /// The law, standard or contract behind that period
+        /// A shorter period for routine reads: those with no destination, signal or matching rule
+        #[arg(long, value_name = "PERIOD")]
+        keep_routine: Option<Keep>,
+        /// The law, standard or contract behind the policy
         #[arg(long)]
         requirement: String,
         /// Who answers for the policy
@@ -45,8 +48,9 @@ pub enum Command {
 impl Command {
     pub async fn run(self, client: &Client, format: Format) -> Outcome {
         let policy = match self {
-            Command::Set { keep, requirement, owner, dry_run } => {
-                let body = json!({ "keep": keep.to_string(), "requirement": requirement, "owner": owner });
+            Command::Set { keep, keep_routine, requirement, owner, dry_run } => {
+                let keep_routine = keep_routine.map(|keep| keep.to_string());
+                let body = json!({ "keep": keep.to_string(), "keep_routine": keep_routine, "requirement": requirement, "owner": owner });
                 dry_run.post::<Policy>(client, &["retention", "policies"], body).await?
             }
             Command::Cancel { version, reason } => {
@@ -60,7 +64,7 @@ impl Command {
                     [
                         policy.version.to_string(),
                         policy.state.clone(),
-                        policy.keep.clone(),
+                        policy.periods(),
                         policy.effective_at.to_string(),
                         policy.owner.clone(),
                         policy.set_by.clone(),
@@ -75,7 +79,7 @@ impl Command {
 }
 
 pub fn announce(policy: &Policy) -> Outcome {
-    let Policy { version, keep, effective_at: from, .. } = policy;
+    let (Policy { version, effective_at: from, .. }, keep) = (policy, policy.periods());
     output::line(match policy.state.as_str() {
         "dry_run" => format!(
             "Dry run: keeping records for {keep} would take effect at {from}, and {} would then expire.",

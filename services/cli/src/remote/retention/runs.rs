@@ -44,10 +44,12 @@ impl Command {
 }
 
 fn announce(run: &Run) -> Outcome {
-    let expired = records(run.expired);
+    let expired = records(run.expired) + if run.routine { " of routine reads" } else { "" };
     let before = run.before;
     output::line(match run.state.as_str() {
-        "dry_run" => format!("Dry run: this would delete {expired} received before {before}."),
+        "dry_run" => format!(
+            "Dry run: this would delete {expired}: those received before {before}, and any routine reads that are due."
+        ),
         "nothing_due" => "Nothing is due.".into(),
         _ => format!("Deleted {expired} received before {before}, under certificate {}.", cell(&run.id)),
     })?;
@@ -66,7 +68,7 @@ fn list(runs: &[Answer<Run>]) -> Outcome {
             cell(&run.id),
             cell(&run.certified_at),
             run.state.clone(),
-            run.policy.to_string(),
+            run.policy.to_string() + if run.routine { ", routine" } else { "" },
             run.before.to_string(),
             run.expired.to_string(),
             run.held.to_string(),

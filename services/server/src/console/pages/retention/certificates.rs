@@ -40,7 +40,7 @@ async fn list(request: SignedInRequest, mut fields: Fields) -> Result<Response> 
                         td { (it.id.unwrap_or_default()) }
                         td { (it.certified_at.map(moment).unwrap_or_default()) }
                         td { (state(&it.state)) }
-                        td { "Version " (it.policy) }
+                        td { "Version " (it.policy) @if it.routine { ", routine reads" } }
                         td { (moment(it.before)) }
                         td { b { (grouped(it.expired.cast_signed())) } }
                         td { (grouped(it.held.cast_signed())) }
@@ -64,10 +64,15 @@ async fn run(request: SignedInRequest, fields: Fields) -> Result<Response> {
     if !dry_run {
         return Ok(see_other("/certificates"));
     }
+    let routine = retention::list_policies(&request.tenant, Some(run.policy), 1)
+        .await?
+        .pop()
+        .and_then(|policy| policy.keep_routine);
     let findings = html! {
         dl.facts {
             (fact("Policy", format!("Version {}", run.policy)))
             (fact("Received before", moment(run.before)))
+            @if let Some(keep) = routine { (fact("Routine reads", format!("Older than {keep}"))) }
             (fact("Would expire", html! { b { (records(run.expired)) } }))
             (fact("Kept by holds", records(run.held)))
         }

@@ -32,13 +32,12 @@ async fn overview(request: SignedInRequest, mut fields: Fields) -> Result<Respon
     let now = retention::status(tenant).await?;
     let versions = retention::list_policies(tenant, paging.after(tenant)?, paging.wanted()).await?;
     let versions = paging.page(tenant, versions.into_iter().map(|it| (it.version - 1, it)));
-    let about =
-        html! { "Records are kept for " b { (now.policy.keep) } ", and then deleted under a certificate." };
+    let about = html! { "Records are kept for " b { (now.policy.periods()) } ", and then deleted under a certificate." };
     let content = html! {
         (heading("Retention", about, request.form("/certificates", html! { button { "Delete what is due…" } })))
         @for it in &now.waiting {
             p.notice.warning role="status" {
-                "Version " (it.version) ", set by " bdi { (it.set_by) } ", shortens the period to " b { (it.keep) }
+                "Version " (it.version) ", set by " bdi { (it.set_by) } ", shortens the period to " b { (it.periods()) }
                 " at " (moment(it.effective_at)) ". It can be cancelled below until then."
             }
         }
@@ -49,7 +48,7 @@ async fn overview(request: SignedInRequest, mut fields: Fields) -> Result<Respon
                 tr {
                     td { (it.version) }
                     td { (state(&it.state)) }
-                    td { b { (it.keep) } }
+                    td { b { (it.periods()) } }
                     td { @if it.cancelled_at.is_none() { (moment(it.effective_at)) } }
                     td.text { bdi { (it.requirement) } }
                     td.text { bdi { (it.owner) } }
@@ -68,7 +67,7 @@ async fn overview(request: SignedInRequest, mut fields: Fields) -> Result<Respon
 fn in_force(policy: &Policy) -> Markup {
     let facts = html! {
         dl.facts {
-            (fact("Period", &policy.keep))
+            (fact("Period", policy.periods()))
             (fact("Requirement", html! { bdi { (policy.requirement) } }))
             (fact("Owner", html! { bdi { (policy.owner) } }))
             (fact("Since", moment(policy.effective_at)))
@@ -97,6 +96,7 @@ fn change(request: &SignedInRequest, now: &Status) -> Markup {
     let form = html! {
         div.fields {
             (Field::required(request, "keep", "Period").example("400d, 12mo or 7y"))
+            (Field::optional(request, "keep_routine", "For routine reads (optional)").example("30d").value(now.policy.keep_routine.as_deref().unwrap_or_default()))
             (Field::required(request, "requirement", "Requirement").example("The law, standard or contract").wide())
             (Field::required(request, "owner", "Owner").value(&now.policy.owner))
             button { "Preview" }
@@ -113,14 +113,14 @@ async fn set(request: SignedInRequest, mut fields: Fields) -> Result<Response> {
     let Some(would_expire) = it.would_expire else { return Ok(see_other("/retention")) };
     let findings = html! {
         dl.facts {
-            (fact("Period", &it.keep))
+            (fact("Period", it.periods()))
             (fact("Requirement", html! { bdi { (it.requirement) } }))
             (fact("Owner", html! { bdi { (it.owner) } }))
             (fact("Takes effect", moment(it.effective_at)))
             (fact("Would expire", html! { b { (records(would_expire)) } }))
         }
     };
-    let fields = html! { (hidden("keep", &it.keep)) (hidden("requirement", &it.requirement)) (hidden("owner", &it.owner)) };
+    let fields = html! { (hidden("keep", &it.keep)) @if let Some(keep) = &it.keep_routine { (hidden("keep_routine", keep)) } (hidden("requirement", &it.requirement)) (hidden("owner", &it.owner)) };
     Ok(DryRun { title: "Set this policy", back: "/retention", findings, fields }.show(&request))
 }
 
