@@ -20,6 +20,7 @@ pub(crate) use retire::retire;
 pub use route::{ConnectError, proxy_for};
 pub(crate) use shipper::LinkWatch;
 pub use shipper::Shipper;
+pub use stream::{LINGER, ROUTINE_LINGER};
 
 #[derive(Debug, thiserror::Error)]
 pub enum LinkError {

@@ -3,6 +3,7 @@
 use std::{convert::Infallible, time::Duration};
 
 use countersign_ipc::status::LinkStatus;
+use countersign_proof::pack;
 use countersign_record::Id;
 use countersign_wire::{
     MAX_COMPARED_LINKS, PROTOCOL,
@@ -22,7 +23,10 @@ use crate::{
 };
 
 /// Lets a quick action's start and finish go as one batch, and keeps shipping out of that action's way.
-const LINGER: Duration = Duration::from_millis(10);
+pub const LINGER: Duration = Duration::from_millis(10);
+
+/// Routine reads wait this long for company. A batch costs the server more than a record does.
+pub const ROUTINE_LINGER: Duration = Duration::from_millis(150);
 
 struct Stream<'a> {
     up: mpsc::Sender<rpc::ShipRequest>,
@@ -67,7 +71,7 @@ pub(super) async fn ship(
 
     let mut appended = journal.appended();
     let mut requested = orders.approval_requests.subscribe();
-    let mut room = 0;
+    let (mut room, mut routine_due) = (0, None);
     loop {
         for update in orders.approval_requests.updates() {
             stream.send(update).await;
@@ -83,6 +87,16 @@ pub(super) async fn ship(
             stream.idle_until(&mut appended, &mut requested).await?;
             continue;
         };
+        if !batch.more && pack::entries(&batch.pack).all(|entry| entry.is_ok_and(|entry| entry.is_routine()))
+        {
+            let due = *routine_due.get_or_insert_with(|| tokio::time::Instant::now() + ROUTINE_LINGER);
+            if tokio::time::Instant::now() < due
+                && tokio::time::timeout_at(due, appended.changed()).await.is_ok()
+            {
+                continue;
+            }
+        }
+        routine_due = None;
         match stream.ask(Up::Batch(batch)).await? {
             Down::Acknowledgement(answer) if answer.sequence == after.sequence => {
                 room = answer.room;
