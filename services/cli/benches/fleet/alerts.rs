@@ -24,8 +24,7 @@ const ROUNDS: usize = 4;
 pub async fn measure(rig: &Rig, receiver: TcpListener, figures: &mut Figures) -> Result<()> {
     let mut hosts = trickle::enroll(rig, 20 * HOSTS..21 * HOSTS).await?;
     let mut trickle_rate = 0.0;
-    for (name, batching, records) in [("backlog", Batching::Full, 200), ("trickle", Batching::OneRecord, 30)]
-    {
+    for (name, batching, records) in [("backlog", Batching::Full, 200), ("trickle", Batching::Live, 30)] {
         eprintln!("Shipping a {name}, with and without alerts...");
         let mut seconds = [0.0; 2];
         // In the order on, off, off, on, so that the tables' growth weighs on both alike.
@@ -37,7 +36,7 @@ pub async fn measure(rig: &Rig, receiver: TcpListener, figures: &mut Figures) ->
         figures.set(&format!("alerts_{name}_cost_percent"), 100.0 * (1.0 - seconds[0] / seconds[1]));
         trickle_rate = (ROUNDS * HOSTS) as f64 * records as f64 / seconds[1];
     }
-    time_messages(rig, hosts, trickle_rate / 2.0, receiver, figures).await
+    time_messages(rig, hosts, trickle_rate / 3.0, receiver, figures).await
 }
 
 /// Without the right to move its cursor, the server raises nothing, and only tries again once a second.
@@ -67,7 +66,7 @@ async fn caught_up(rig: &Rig) -> Result<()> {
 async fn time_messages(
     rig: &Rig,
     mut hosts: Vec<Host>,
-    records_per_s: f64,
+    batches_per_s: f64,
     receiver: TcpListener,
     figures: &mut Figures,
 ) -> Result<()> {
@@ -85,8 +84,8 @@ async fn time_messages(
     rig.live().post("admin", "/v1/people/admin/roles", json!({ "roles": ["admin", "analyst"] })).await?;
     rig.live().post("admin", "/v1/webhooks", webhook).await?;
 
-    host::prepare(&mut hosts, 100, Batching::OneRecord)?;
-    trickle::at_rate(hosts, records_per_s).await?;
+    host::prepare(&mut hosts, 100, Batching::Live)?;
+    trickle::at_rate(hosts, batches_per_s).await?;
     caught_up(rig).await?;
     let waiting = "SELECT count(*)::float8 FROM webhook_outbox";
     eventually("the messages", async || Ok(rig.number(waiting).await? == 0.0)).await?;

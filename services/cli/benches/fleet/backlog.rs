@@ -70,6 +70,7 @@ impl History {
         rig.settle().await?;
         queries::compare(&at_a_million, &queries::time_filters(rig.history(), start).await?, figures);
         figures.set("stats_p95_ms", queries::time_stats(rig.history(), start).await?);
+        queries::time_filtered_stats(rig.history(), start, figures).await?;
 
         rig.restart().await?;
         let checked = evidence::export_and_verify(rig.history(), totals.records).await?;

@@ -5,12 +5,13 @@ use std::{collections::BTreeMap, fs, path::Path, time::Duration};
 use anyhow::Result;
 
 /// Each is the first figure over the second.
-const RATIOS: [(&str, &str, &str); 6] = [
+const RATIOS: [(&str, &str, &str); 7] = [
     ("trickle_ratio", "trickle_records_per_s", "baseline_single_events_per_s"),
     ("backlog_ratio", "backlog_records_per_s", "baseline_batch100_events_per_s"),
     ("verify_ratio", "backlog_verify_records_per_s", "baseline_verify_events_per_s"),
     ("bytes_ratio", "backlog_bytes_per_record", "baseline_bytes_per_event"),
     ("trickle_verify_ratio", "trickle_verify_records_per_s", "baseline_verify_events_per_s"),
+    ("trickle_audit_ratio", "trickle_audit_records_per_s", "baseline_verify_events_per_s"),
     ("trickle_bytes_ratio", "trickle_bytes_per_record", "baseline_bytes_per_event"),
 ];
 
@@ -39,13 +40,17 @@ impl Figures {
         }
         let two_syncs = 2.0 * self.0.get("fsync_ms").unwrap_or(&0.0);
         let targets = [
-            ("trickle, against one event a transaction", "trickle_ratio", AtLeast(2.0)),
+            ("working day, against one event a transaction", "trickle_ratio", AtLeast(2.0)),
+            ("its keyless verification, against the SQL check", "trickle_verify_ratio", AtLeast(2.0)),
+            ("its disk, against a row", "trickle_bytes_ratio", AtMost(0.9)),
+            ("its verification by the server, against the SQL check", "trickle_audit_ratio", AtLeast(0.15)),
             ("backlog, against 100 events a transaction", "backlog_ratio", AtLeast(2.0)),
             ("keyless verification, against the SQL check", "verify_ratio", AtLeast(5.0)),
             ("disk for a backlog record, against a row", "bytes_ratio", AtMost(0.8)),
             ("slowest filter's first page at 10 million records", "query_p95_ms", AtMost(20.0)),
             ("largest growth of a filter's time from 1 million", "query_growth", AtMost(2.0)),
             ("a year's stats", "stats_p95_ms", AtMost(100.0)),
+            ("slowest filter's stats over 30 days", "filtered_stats_p95_ms", AtMost(200.0)),
             ("time that the gateway adds to a call", "gateway_overhead_ms", AtMost(two_syncs + 1.0)),
             ("a hook, at the median", "hook_ms", AtMost(10.0)),
             ("what 1,000 rules add to the hook before a call", "hook_rules_added_ms", AtMost(2.0)),

@@ -3,6 +3,7 @@
 use std::{collections::VecDeque, future, io, sync::Arc, thread, time::Duration};
 
 use anyhow::{Context, Result, bail, ensure};
+use countersign_gateway::link::{LINGER, ROUTINE_LINGER};
 use countersign_proof::{
     Digest, DigestKey, SigningKey,
     chain::Tip,
@@ -11,7 +12,7 @@ use countersign_proof::{
     random,
     seal::{RecordPosition, SEALER_LIFETIME, Sealer, SealingKey},
 };
-use countersign_record::{Checked, Id, schema::event::Kind};
+use countersign_record::{Checked, Id, Schema, schema::event::Kind};
 use countersign_wire::{
     BATCH_RECORDS, EnrollmentToken, LARGE_BATCH_BYTES, PROTOCOL, SMALL_BATCH_BYTES,
     rpc::{
@@ -56,13 +57,15 @@ pub struct Host {
 #[derive(Clone, Copy, Default)]
 pub struct Totals {
     pub records: u64,
+    pub batches: u64,
     pub attempts: u64,
     pub record_bytes: u64,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Batching {
-    OneRecord,
+    /// As a connected gateway makes them: a record, and what follows it while the gateway lingers.
+    Live,
     /// As large as a stream's first batch may be.
     Small,
     /// A small one, and then as large as a gateway makes them.
@@ -110,6 +113,7 @@ pub fn prepare(hosts: &mut [Host], records: u64, batching: Batching) -> Result<T
     let sum = |part: fn(&Totals) -> u64| hosts.iter().map(|host| part(&host.totals)).sum();
     Ok(Totals {
         records: sum(|totals| totals.records),
+        batches: sum(|totals| totals.batches),
         attempts: sum(|totals| totals.attempts),
         record_bytes: sum(|totals| totals.record_bytes),
     })
@@ -150,20 +154,28 @@ impl Host {
         })
     }
 
-    /// A backlog has a new encapsulation for each minute of its events. A trickle is sent within one.
+    /// There is a new encapsulation for each minute of its events.
     fn prepare(&mut self, records: u64, batching: Batching) -> Result<()> {
         let (Head { tenant, host, .. }, end) = (self.head, self.head.tip.sequence + records);
         let (mut sealer, mut sealer_ms, mut room) =
             (Sealer::new(&self.sealing_key)?, None, SMALL_BATCH_BYTES);
         while self.head.tip.sequence < end {
             let mut pack = Builder::after(self.head.tip);
-            let last = end.min(
-                self.head.tip.sequence + if batching == Batching::OneRecord { 1 } else { BATCH_RECORDS },
-            );
-            while pack.tip().sequence < last && pack.bytes().len() < room {
+            let last = end.min(self.head.tip.sequence + BATCH_RECORDS);
+            let first = self.workload.peek();
+            let linger = if first.is_routine() { ROUTINE_LINGER } else { LINGER };
+            let sent_ms = if batching == Batching::Live {
+                first.occurred_at_ms + linger.as_millis() as i64
+            } else {
+                i64::MAX
+            };
+            while pack.tip().sequence < last
+                && pack.bytes().len() < room
+                && self.workload.peek().occurred_at_ms <= sent_ms
+            {
                 let event = Checked::new(self.workload.next_event())?;
                 let age_ms = event.occurred_at_ms - *sealer_ms.get_or_insert(event.occurred_at_ms);
-                if batching != Batching::OneRecord && age_ms >= SEALER_LIFETIME.as_millis() as i64 {
+                if age_ms >= SEALER_LIFETIME.as_millis() as i64 {
                     (sealer, sealer_ms) = (Sealer::new(&self.sealing_key)?, Some(event.occurred_at_ms));
                 }
                 let record =
@@ -174,6 +186,7 @@ impl Host {
                 self.totals.record_bytes += record.len() as u64;
             }
             self.head.tip = pack.tip();
+            self.totals.batches += 1;
             let (head, sequence) = (self.head.sign(&self.signing_key).to_bytes(), self.head.tip.sequence);
             let more = batching == Batching::Full && sequence < end;
             self.prepared.push_back((

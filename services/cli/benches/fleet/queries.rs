@@ -74,6 +74,25 @@ pub async fn time_stats(tenant: Tenant<'_>, start: Time) -> Result<f64> {
     Ok(percentile_ms(&mut samples, 95))
 }
 
+/// Of each operational filter over 30 days, taking its values in turn.
+pub async fn time_filtered_stats(tenant: Tenant<'_>, start: Time, figures: &mut Figures) -> Result<()> {
+    let (mut slowest, period) = (0.0, format!("since={}&until={}", start + DAY * 2, start + DAY * 32));
+    for Filter { name, is_forensic, values, .. } in filters(tenant, start).await? {
+        if is_forensic || ["since", "until"].contains(&name) {
+            continue;
+        }
+        let mut samples = Vec::new();
+        for value in values.iter().cycle().take(REQUESTS / 3) {
+            samples.push(timed(tenant, "analyst", &format!("/v1/stats?{period}&{name}={value}")).await?.1);
+        }
+        let ms = percentile_ms(&mut samples, 95);
+        figures.set(&format!("stats_{name}_p95_ms"), ms);
+        slowest = ms.max(slowest);
+    }
+    figures.set("filtered_stats_p95_ms", slowest);
+    Ok(())
+}
+
 async fn timed(tenant: Tenant<'_>, role: &str, path: &str) -> Result<(Json, Duration)> {
     let began = Instant::now();
     let body = tenant.get(role, path).await?.bytes().await?;

@@ -25,11 +25,11 @@ pub fn action(rng: &mut Rng, host: usize, key: &DigestKey, base: Action) -> Acti
         [format!("/home/user{host}/shop/{file}"), file].map(|name| key.target(&name).to_vec()).into();
     let (read, test) = (step("file.read", Effect::Read), step("test", Effect::Write));
     let (name, summary, steps) = match rng.u8(..100) {
-        0..45 => ("Read", "read files", vec![Step { target_digests, ..read }]),
-        45..65 => {
+        0..60 => ("Read", "read files", vec![Step { target_digests, ..read }]),
+        60..74 => {
             ("Edit", "change a file", vec![Step { target_digests, ..step("file.write", Effect::Write) }])
         }
-        65..85 => ("Bash", "run tests", vec![read, test]),
+        74..85 => ("Bash", "run tests", vec![read, test]),
         85..90 => {
             let destination = Some(format!("docs{}.example.org", skewed(rng, 300)));
             ("WebFetch", "fetch a page", vec![Step { destination, ..step("web.fetch", Effect::Read) }])

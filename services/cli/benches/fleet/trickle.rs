@@ -1,4 +1,4 @@
-//! Hosts that send one record a batch: first as fast as the server takes them, then at half that rate.
+//! The working day of connected hosts, which send a record or two at a time: first as fast as the server takes them, then at half that rate.
 
 use std::{collections::VecDeque, time::Duration};
 
@@ -15,7 +15,7 @@ use crate::{
     workload::TimeSpan,
 };
 
-const RECORDS_AT_FULL_RATE: u64 = 200;
+const RECORDS_AT_FULL_RATE: u64 = 500;
 const RECORDS_AT_HALF_RATE: u64 = 100;
 
 #[derive(Default)]
@@ -28,18 +28,20 @@ pub async fn measure(rig: &Rig, figures: &mut Figures) -> Result<Vec<Host>> {
     let mut hosts = enroll(rig, 0..HOSTS).await?;
     let bytes_before = rig.settle().await?;
     eprintln!("Trickling...");
-    let totals = host::prepare(&mut hosts, RECORDS_AT_FULL_RATE, Batching::OneRecord)?;
+    let totals = host::prepare(&mut hosts, RECORDS_AT_FULL_RATE, Batching::Live)?;
     let (mut hosts, took) = host::ship_all(hosts).await?;
     let rate = totals.records as f64 / took.as_secs_f64();
     figures.set("trickle_records_per_s", rate);
+    figures.set("trickle_records_per_batch", totals.records as f64 / totals.batches as f64);
     figures.set("trickle_bytes_per_record", (rig.settle().await? - bytes_before) / totals.records as f64);
     let checked = evidence::export_and_verify(rig.live(), totals.records).await?;
     figures.set("trickle_verify_records_per_s", checked.records_per_s);
     figures.set("trickle_audit_records_per_s", evidence::audit(rig.live(), totals.records).await?.0);
 
     eprintln!("Trickling at half that rate...");
-    let totals = host::prepare(&mut hosts, RECORDS_AT_HALF_RATE, Batching::OneRecord)?;
-    let (hosts, delays) = at_rate(hosts, rate / 2.0).await?;
+    let batches_per_s = totals.batches as f64 / took.as_secs_f64();
+    let totals = host::prepare(&mut hosts, RECORDS_AT_HALF_RATE, Batching::Live)?;
+    let (hosts, delays) = at_rate(hosts, batches_per_s / 2.0).await?;
     let all = |part: fn(&Delays) -> &Vec<Duration>| delays.iter().flat_map(part).copied().collect::<Vec<_>>();
     figures.set("searchable_p99_ms", percentile_ms(&mut all(|delays| &delays.searchable), 99));
     figures.set("receipt_p99_ms", percentile_ms(&mut all(|delays| &delays.receipted), 99));
@@ -51,8 +53,8 @@ pub async fn measure(rig: &Rig, figures: &mut Figures) -> Result<Vec<Host>> {
 }
 
 /// Ships all that is prepared.
-pub async fn at_rate(mut hosts: Vec<Host>, records_per_s: f64) -> Result<(Vec<Host>, Vec<Delays>)> {
-    let interval = Duration::from_secs_f64(hosts.len() as f64 / records_per_s);
+pub async fn at_rate(mut hosts: Vec<Host>, batches_per_s: f64) -> Result<(Vec<Host>, Vec<Delays>)> {
+    let interval = Duration::from_secs_f64(hosts.len() as f64 / batches_per_s);
     let links = host::connect_all(&mut hosts).await?;
     let (hosts, _, delays) =
         host::run_each(hosts, links, |host, link| keep_pace(host, link, interval)).await?;

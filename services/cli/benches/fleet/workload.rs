@@ -1,7 +1,7 @@
-//! What a workstation's agents do: sessions of 20 to 80 actions, a few seconds apart.
+//! A workstation's working day: sessions of 20 to 80 actions, in bursts with pauses between them.
 //!
-//! Actions are `enforced`, `observed` and `reported` in equal parts, with the fields that the gateway gives
-//! each. Like the baseline's events they have 200 destinations and 500 operations, and 95 in 100 succeed.
+//! Nine actions in ten are `reported`, and the rest `enforced` or `observed`, with the fields that the gateway gives
+//! each. Like the baseline's events, the enforced ones have 200 destinations and 500 operations. 95 in 100 succeed.
 
 use std::collections::VecDeque;
 
@@ -73,12 +73,15 @@ impl Workload {
     }
 
     pub fn next_event(&mut self) -> Event {
-        loop {
-            match self.coming.pop_front() {
-                Some(event) => return event,
-                None => self.session(),
-            }
+        self.peek();
+        self.coming.pop_front().unwrap_or_default()
+    }
+
+    pub fn peek(&mut self) -> &Event {
+        if self.coming.is_empty() {
+            self.session();
         }
+        &self.coming[0]
     }
 
     fn session(&mut self) {
@@ -152,7 +155,9 @@ impl Workload {
             ..Default::default()
         }));
         for number in 0..self.rng.usize(20..=80) {
-            self.now_ms += self.rng.i64(500..6500);
+            // With these pauses, 1,000 actions take eight hours.
+            self.now_ms +=
+                if self.rng.u8(..10) == 0 { self.rng.i64(60_000..420_000) } else { self.rng.i64(500..6500) };
             self.action(&actor, &approved, is_odd && number == 0);
         }
         self.push(Kind::SessionEnded(session));
@@ -169,7 +174,7 @@ impl Workload {
         };
         let base = Action { call_id: self.bytes(16), attempt: 1, max_attempts: 1, ..Default::default() };
         let mut actor = actor.clone();
-        let (authority, mut action) = match self.rng.u8(..3) {
+        let (authority, mut action) = match self.rng.u8(..20) {
             kind if kind == 0 || is_odd => (approved.clone(), self.enforced(base, &mut result)),
             1 => (unasked, self.observed(base, &mut result)),
             _ => {
@@ -181,6 +186,9 @@ impl Workload {
                 (authority, reported::action(&mut self.rng, self.host, &self.digest_key, base))
             }
         };
+        if action.name == "Read" {
+            result.duration_ms = self.rng.u32(15..100);
+        }
         let fails = |category: Category| Outcome { category: category.into(), ..result.clone() };
         result = match self.rng.u8(..100) {
             _ if is_odd => fails(Category::LocalFailure),
