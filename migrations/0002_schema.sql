@@ -212,8 +212,6 @@ ALTER TABLE logs ADD pass text, ADD pass_claimed_ms bigint NOT NULL DEFAULT 0;
 
 ALTER TABLE policies ADD keep_routine_months integer NOT NULL DEFAULT 0, ADD keep_routine_ms bigint NOT NULL DEFAULT 0;
 ALTER TABLE expiries ADD routine boolean NOT NULL DEFAULT false;
--- How many of its records are marked routine, until a sweep has dealt with them.
-ALTER TABLE batches ADD routine integer NOT NULL DEFAULT 0;
 
 -- The search rows of inventories. One with no client begins an inventory, and has the gateway's version.
 CREATE TABLE inventory (
@@ -238,11 +236,57 @@ ALTER TABLE enrollments ADD account_pattern text;
 ALTER TABLE hosts ADD account_pattern text, ADD accounts_mapped text[] NOT NULL DEFAULT '{}';
 GRANT DELETE ON people TO countersign_service;
 
+-- Neighbouring leaves of the log with their records, an element of each array for each leaf. No run crosses a multiple
+-- of 64 leaves.
+CREATE TABLE runs (
+    tenant          integer NOT NULL,
+    last_index      bigint NOT NULL,
+    indexes         bigint[] NOT NULL,
+    chains          uuid[] NOT NULL,
+    first_sequences bigint[] NOT NULL,
+    last_sequences  bigint[] NOT NULL,
+    times           bigint[] NOT NULL,
+    -- How many entries of its pack are records, and not their digests. Null once it has no pack.
+    kept            integer[] NOT NULL,
+    -- How many of those are marked routine, until a sweep has dealt with them.
+    routine         integer[] NOT NULL,
+    -- Where its bytes end in `heads` and in `packs`.
+    head_ends       integer[] NOT NULL,
+    pack_ends       integer[] NOT NULL,
+    tenant_id       bytea NOT NULL,
+    -- What the other columns do not say of each leaf, and the hashes that the run does not determine.
+    heads           bytea NOT NULL,
+    packs           bytea NOT NULL,
+    PRIMARY KEY (tenant, last_index)
+) WITH (autovacuum_vacuum_scale_factor = 0.02, toast.autovacuum_vacuum_scale_factor = 0.02);
+-- The arrays stay in the row. Signatures and ciphertext do not compress, and one leaf's can then be read alone.
+ALTER TABLE runs ALTER indexes SET STORAGE MAIN, ALTER chains SET STORAGE MAIN, ALTER first_sequences SET STORAGE MAIN,
+    ALTER last_sequences SET STORAGE MAIN, ALTER times SET STORAGE MAIN, ALTER kept SET STORAGE MAIN,
+    ALTER routine SET STORAGE MAIN, ALTER head_ends SET STORAGE MAIN, ALTER pack_ends SET STORAGE MAIN,
+    ALTER tenant_id SET STORAGE MAIN, ALTER heads SET STORAGE EXTERNAL, ALTER packs SET STORAGE EXTERNAL;
+
+-- A chain's leaves, in order: the last record under each, and its index. `part` is that record's number over 64.
+CREATE TABLE chain_leaves (
+    tenant    integer NOT NULL,
+    chain     uuid NOT NULL,
+    part      bigint NOT NULL,
+    sequences bigint[] NOT NULL,
+    indexes   bigint[] NOT NULL,
+    PRIMARY KEY (tenant, chain, part)
+);
+
+-- Below this leaf, short runs have been joined.
+ALTER TABLE logs ADD compacted_size bigint NOT NULL DEFAULT 0;
+
+-- `migrate` goes on to copy these into runs, and then drops them. A server of release 0.1.0 can no longer add to them.
+ALTER TABLE leaves RENAME TO old_leaves;
+ALTER TABLE batches RENAME TO old_batches;
+
 DO $$
 DECLARE
     name text;
 BEGIN
-    FOREACH name IN ARRAY ARRAY['inventory', 'action_steps', 'other_targets', 'missed_reports', 'rule_versions', 'published_contracts',
+    FOREACH name IN ARRAY ARRAY['runs', 'chain_leaves', 'inventory', 'action_steps', 'other_targets', 'missed_reports', 'rule_versions', 'published_contracts',
         'alerts', 'alert_matches', 'alert_cursors', 'acknowledgements', 'data_requests'] LOOP
         EXECUTE format('ALTER TABLE %I ENABLE ROW LEVEL SECURITY', name);
         EXECUTE format($policy$CREATE POLICY one_tenant ON %I
@@ -250,4 +294,4 @@ BEGIN
         EXECUTE format('GRANT SELECT, INSERT, DELETE ON %I TO countersign_service', name);
     END LOOP;
 END $$;
-GRANT UPDATE ON alerts, alert_cursors, acknowledgements TO countersign_service;
+GRANT UPDATE ON chain_leaves, alerts, alert_cursors, acknowledgements TO countersign_service;

@@ -4,7 +4,9 @@ import re
 
 import pytest
 
+from harness.evidence import stored_records
 from harness.process import run
+from harness.stored_log import overwrite
 
 pytestmark = pytest.mark.full_set_up
 
@@ -72,11 +74,8 @@ def test_a_failure_names_host_record_and_interval(own_server, new_workstation, t
     host = workstation.host()["id"]
     assert "No findings" in own_server.run("analyst", "findings").stdout
     with own_server.database() as database:
-        database.execute(
-            "update batches b set pack = set_byte(pack, 50, get_byte(pack, 50) # 1) from leaves l"
-            " where (l.tenant, l.index, l.chain, l.first_sequence) = (b.tenant, b.leaf, %s, 1)",
-            [host],
-        )
+        record = stored_records(workstation)[0].record
+        overwrite(database, record, record[::-1])
     own_server.run("compliance", "export", "--out", tmp_path / "bundle")
     for told in (
         verify(own_server, tmp_path / "bundle", status=1).stdout,

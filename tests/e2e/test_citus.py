@@ -170,7 +170,7 @@ def test_no_bundle_is_finished_across_a_move(cluster, tmp_path):
             " if current_setting('transaction_isolation') = 'repeatable read' then"
             " perform pg_advisory_xact_lock_shared(1); end if; return true; end $$"
         )
-        database.execute("create policy pause on batches as restrictive for select using (pause())")
+        database.execute("create policy pause on runs as restrictive for select using (pause())")
         with holder.transaction():
             holder.execute("select pg_advisory_xact_lock(1)")
             export = pool.submit(server.run, "compliance", "export", "--out", bundle, status=1)

@@ -13,6 +13,7 @@ from harness.console import MARKUP, assert_shown_as_text, press
 from harness.destination import Reply
 from harness.evidence import stored_records
 from harness.process import eventually
+from harness.stored_log import overwrite
 
 DELETE_DEPLOYMENT = """
 name = "delete_deployment"
@@ -194,9 +195,7 @@ def test_a_fleet_goes_from_empty_to_verified_to_a_finding(own_server, new_workst
 
     record = stored_records(workstation)[0]
     with own_server.database() as database:
-        flip = "update batches set pack = set_byte(pack, %(at)s, get_byte(pack, %(at)s) # 1)"
-        place = {"at": record.offset + len(record.record) - 1, "tenant": record.tenant, "leaf": record.leaf}
-        database.execute(f"{flip} where (tenant, leaf) = (%(tenant)s, %(leaf)s)", place)
+        overwrite(database, record.record, record.record[::-1])
     row = verify("Failed")
     expect(row).to_contain_text("1 open finding")
     row.get_by_role("cell").last.click()

@@ -117,8 +117,8 @@ def test_over_tls_as_a_role_that_owns_nothing(new_postgres, tmp_path, cleanup, n
         for statement in (
             "select from attempts",
             "set role countersign_service; alter table attempts disable row level security",
-            "set role countersign_service; update leaves set leaf = ''",
-            "set role countersign_service; truncate batches",
+            "set role countersign_service; update runs set heads = ''",
+            "set role countersign_service; truncate runs",
             f"set role {OWNER}",
         ):
             with pytest.raises(psycopg.errors.InsufficientPrivilege):

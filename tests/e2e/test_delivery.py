@@ -13,6 +13,7 @@ from harness.evidence import stored_records
 from harness.feed import Reader, ids
 from harness.outlet import allowing, start
 from harness.process import PATIENCE_SECONDS, eventually
+from harness.stored_log import overwrite
 
 API_KEY = "Bearer collector-key-7f3a"
 
@@ -146,10 +147,7 @@ def raise_a_finding(workstation):
     workstation.wait_until_shipped()
     it = stored_records(workstation)[0]
     with workstation.server.database() as database:
-        database.execute(
-            "update batches set pack = overlay(pack placing %s from %s) where (tenant, leaf) = (%s, %s)",
-            [it.record[::-1], it.offset + 1, it.tenant, it.leaf],
-        )
+        overwrite(database, it.record, it.record[::-1])
     assert not workstation.server.verify()["ok"]
 
 

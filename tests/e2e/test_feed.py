@@ -13,6 +13,7 @@ from harness.destination import Reply
 from harness.evidence import stored_records
 from harness.feed import Reader, ids
 from harness.process import Daemon, eventually
+from harness.stored_log import overwrite
 
 pytestmark = pytest.mark.full_set_up
 
@@ -165,13 +166,10 @@ def test_a_damaged_or_deleted_record_does_not_end_the_feed(own_server, new_works
     workstation.wait_until_shipped()
     api, records = own_server.api("analyst"), stored_records(workstation)
     whole = ids(Reader(api).catch_up())
-    first, damaged = records[0], records[-2]
+    first, damaged, host = records[0], records[-2], workstation.host()["id"]
     with own_server.database() as database:
-        database.execute("delete from leaves where tenant = %s and index <= %s", [first.tenant, first.leaf])
-        database.execute(
-            "update batches set pack = overlay(pack placing %s from %s) where (tenant, leaf) = (%s, %s)",
-            [damaged.record[::-1], damaged.offset + 1, damaged.tenant, damaged.leaf],
-        )
+        database.execute("delete from runs where %s = any(chains) and %s = any(indexes)", [host, first.leaf])
+        overwrite(database, damaged.record, damaged.record[::-1])
     left = [id for id, it in zip(whole, records, strict=True) if it.leaf != first.leaf and it != damaged]
     assert ids(Reader(api, limit=1).catch_up()) == left
 

@@ -20,6 +20,7 @@ import pytest
 from harness import process
 from harness.destination import Destination
 from harness.server import Server
+from harness.stored_log import overwrite, stored_batches
 from harness.tools import missing
 from harness.workstation import Workstation
 from independent import wire
@@ -73,9 +74,8 @@ def evidence(tmp_path_factory, cluster_template):
             workstation.wait_until_shipped()
         _, later = first.actions()
         with server.database() as database:
-            [(since, until)] = database.execute(
-                "select min(time_ms), max(time_ms) from leaves where chain = %s", [second.host()["id"]]
-            )
+            times = [batch.time_ms for batch in stored_batches(database, UUID(second.host()["id"]))]
+        since, until = min(times), max(times)
         bundles = {
             "full": export(server, "compliance"),
             "ranged": export(server, "compliance", since=moment(since), until=moment(until)),
@@ -114,19 +114,16 @@ def deletions(tmp_path_factory, cluster_template):
             workstation.wait_until_shipped()
         compliance.post("/v1/erasures", {"person": "cy", "reason": "request 88"})
         process.eventually(lambda: not cy.actions(), "the erasure")
-        held, first_leaf = bo.host()["id"], "select min(time_ms) from leaves where chain = %s"
+        held = bo.host()["id"]
         with server.database() as database:
-            [(since,)] = database.execute(first_leaf, [cy.host()["id"]])
+            since = stored_batches(database, UUID(cy.host()["id"]))[0].time_ms
             bundles = {
                 "full": export(server, "compliance"),
                 "ranged": export(server, "compliance", since=moment(since)),
                 "proofs-only": export(server, "compliance", proofs_only=True),
             }
-            database.execute(
-                "delete from batches b using leaves l"
-                " where (b.tenant, b.leaf) = (l.tenant, l.index) and l.chain = %s",
-                [held],
-            )
+            for batch in stored_batches(database, UUID(held)):
+                overwrite(database, batch.pack, b"")
         bundles["held records deleted"] = export(server, "compliance")
         return Evidence(server.trust_file(), bundles, UUID(held))
 

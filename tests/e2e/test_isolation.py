@@ -37,8 +37,9 @@ def test_exports_that_nobody_reads_stop_no_block_no_shipping_and_no_other_export
             server.enrollment_token(name)
         # An export sends what is stored unchecked, and this makes it far larger than the sockets' buffers.
         database.execute(
-            "update batches b set pack = repeat('x', 4000000)::bytea"
-            " where tenant > 1 and leaf between 3 and (select size - 2 from logs where tenant = b.tenant)"
+            "update runs r set packs = repeat('x', 4000000)::bytea,"
+            " pack_ends[cardinality(pack_ends)] = 4000000 where tenant > 1"
+            " and last_index between 3 and (select size - 2 from logs where tenant = r.tenant)"
         )
         statuses = []
         for name in NEIGHBOURS * 3:

@@ -286,7 +286,7 @@ def test_row_level_security_alone_hides_other_tenants(filled):
                 assert database.execute("select row_security_active(%s)", [table]).fetchone() == (True,)
                 assert {row[0] for row in database.execute(unfiltered)} == held - {numbers["acme"]}, table
             hidden |= {table} if numbers["acme"] in held else set()
-    assert hidden >= {"leaves", "batches", "attempts", "sessions", "actors", "hosts"}
+    assert hidden >= {"runs", "chain_leaves", "attempts", "sessions", "actors", "hosts"}
 
 
 @pytest.mark.drill

@@ -8,10 +8,14 @@ from independent.verifier import Verifier
 
 def test_routine_reads_expire_early_and_every_verifier_agrees(own_server, new_workstation, browser):
     workstation = new_workstation(own_server)
-    work(workstation, "ls", "cat README.md | wc -l", "touch notes", "curl https://docs.example.com", "cat .env")
+    work(
+        workstation, "ls", "cat README.md | wc -l", "touch notes", "curl https://docs.example.com", "cat .env"
+    )
     assert alerts(workstation) == []
     terms = ("retention", "set", "--keep", "12mo", "--requirement", "A test", "--owner", "dana")
-    assert "longer than `keep`" in own_server.run("compliance", *terms, "--keep-routine", "2y", status=2).stderr
+    assert (
+        "longer than `keep`" in own_server.run("compliance", *terms, "--keep-routine", "2y", status=2).stderr
+    )
     assert "routine reads for 1ms" in own_server.run("compliance", *terms, "--keep-routine", "1ms").stdout
     own_server.api("compliance").post("/v1/retention/runs", wait="true")
 

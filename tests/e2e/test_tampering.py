@@ -3,6 +3,7 @@
 import pytest
 
 from harness.evidence import stored_records
+from harness.stored_log import overwrite
 
 pytestmark = pytest.mark.full_set_up
 
@@ -52,9 +53,8 @@ def test_a_changed_record_fails_on_the_server(own_server, new_workstation):
     assert len({it.leaf for it in records}) < len(records)
 
     with own_server.database() as database:
-        store = "update batches set pack = overlay(pack placing %s from %s) where (tenant, leaf) = (%s, %s)"
         for it in records:
-            database.execute(store, [flipped(it.record), it.offset + 1, it.tenant, it.leaf])
+            overwrite(database, it.record, flipped(it.record))
             assert broken_at(own_server.verify()) == [("broken_chain", host, it.sequence)]
             assert own_server.verify("globex")["ok"]
-            database.execute(store, [it.record, it.offset + 1, it.tenant, it.leaf])
+            overwrite(database, flipped(it.record), it.record)

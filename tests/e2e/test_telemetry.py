@@ -133,7 +133,7 @@ def test_the_gauges_that_alerts_watch_rise(deployment, new_workstation):
         )
         rises("checkpoint_age_seconds", server.enrollment_token)
         database.execute(
-            "grant update on logs to countersign_service; revoke insert on batches from countersign_service"
+            "grant update on logs to countersign_service; revoke insert on runs from countersign_service"
         )
         rises("ingest_failures_total", workstation.up)
         rises(

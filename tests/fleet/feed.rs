@@ -1,5 +1,6 @@
 //! Whatever a reader's page size, and whenever hosts commit, it meets each record once and in order.
 
+use countersign_record::Id;
 use serde_json::{Value, json};
 
 use crate::harness::{Api, DAY, Fleet, Host};
@@ -53,10 +54,10 @@ async fn readers_meet_each_record_once_while_hosts_ship() {
     };
     tokio::join!(ship_all, read(one), read(seven), read(thousand));
 
-    let committed =
-        "SELECT chain || '.' || sequence FROM leaves, generate_series(first_sequence, last_sequence) sequence
-        WHERE chain IN (SELECT id FROM hosts) ORDER BY index, sequence";
-    let committed = fleet.database.texts(committed).await;
+    let mut committed = Vec::new();
+    for batch in fleet.database.batches().await.iter().filter(|batch| batch.chain != Id::SERVICE) {
+        committed.extend(batch.entries().map(|(sequence, _)| format!("{}.{sequence}", batch.chain)));
+    }
     assert_eq!(committed.len() as u64, a.sequence + b.sequence + c.sequence);
     for reader in readers {
         assert_eq!(reader.ids, committed, "{}", reader.query);

@@ -22,8 +22,7 @@ async fn a_checkpoint_follows_each_commit_and_the_next_head_names_it() {
     host.start().await;
     host.act(1).await;
     fleet.ship_actions(&mut host, 0).await;
-    let newest = sqlx::query_scalar::<_, Vec<u8>>("SELECT leaf FROM leaves ORDER BY index DESC LIMIT 1");
-    let newest = Leaf::parse(&newest.fetch_one(&fleet.database.pool).await.unwrap()).unwrap();
+    let newest = Leaf::parse(&fleet.database.batches().await.pop().unwrap().leaf).unwrap();
     assert_eq!(newest.head.claimed().seen, Some(*verified));
 }
 

@@ -8,7 +8,7 @@ pub fn leaf_hash(leaf: &[u8]) -> Digest {
     sha256_of(&[&[0], leaf])
 }
 
-fn node_hash(left: &Digest, right: &Digest) -> Digest {
+pub fn node_hash(left: &Digest, right: &Digest) -> Digest {
     sha256_of(&[&[1], left, right])
 }
 

@@ -3,5 +3,6 @@
 pub mod demo;
 pub mod postgres;
 mod server;
+pub mod tampering;
 
 pub use server::DevServer;

@@ -58,7 +58,7 @@ impl DevServer {
             .map_err(|error| Error::Setup(format!("cannot create the database: {error}")))?;
         let mut config = load()?;
         config.is_for_development = true;
-        countersign_server::migrate(&config).await?;
+        countersign_server::migrate(&config, |_, _| ()).await?;
         let server = Server::start(config, clock).await?;
 
         let mut tenants = Map::new();

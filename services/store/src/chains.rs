@@ -12,6 +12,7 @@ use sqlx::postgres::PgRow;
 
 use crate::{
     Error, Result, Transaction, id,
+    leaves::sql,
     values::{Columns, column, from_row},
 };
 
@@ -109,9 +110,12 @@ pub struct CutTail {
 from_row!(CutTail { host, chain = "id", last_sequence, last_leaf_at = "time_ms", last_contact_at = "contact_ms" });
 
 pub async fn cut_tails(transaction: &mut Transaction) -> Result<Vec<CutTail>> {
-    transaction.all("SELECT c.host, c.id, l.last_sequence, l.time_ms, c.contact_ms FROM chains c, LATERAL (
-             SELECT last_sequence, time_ms FROM leaves WHERE tenant = $1 AND chain = c.id ORDER BY 1 DESC LIMIT 1
-         ) l WHERE c.tenant = $1 AND c.sequence > l.last_sequence", &[]).await
+    let sql = format!(
+        "SELECT c.host, c.id, l.last_sequence, l.time_ms, c.contact_ms FROM chains c, LATERAL {} l
+         WHERE c.tenant = $1 AND c.sequence > l.last_sequence",
+        sql::leaf_at(&sql::newest("c.id"))
+    );
+    transaction.all(&sql, &[]).await
 }
 
 /// All that decides whether a chain may take a batch.

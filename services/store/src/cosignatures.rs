@@ -80,8 +80,12 @@ pub async fn age_proof(
     later: &Cosignature,
     by: Time,
 ) -> Result<Option<(String, Option<Time>)>> {
-    transaction.optional("SELECT note, (SELECT time_ms FROM leaves WHERE tenant = $1 AND index = d.size) FROM age_proofs d
-             WHERE tenant = $1 AND witness = $2 AND generation = $3 AND time_ms <= $4 ORDER BY size DESC LIMIT 1", &[&later.witness, &later.generation, &by]).await
+    let sql = format!(
+        "SELECT note, {} FROM age_proofs d
+         WHERE tenant = $1 AND witness = $2 AND generation = $3 AND time_ms <= $4 ORDER BY size DESC LIMIT 1",
+        crate::leaves::sql::value_at("time_ms", "d.size")
+    );
+    transaction.optional(&sql, &[&later.witness, &later.generation, &by]).await
 }
 
 pub async fn drop_age_proofs(transaction: &mut Transaction, below_size: u64) -> Result<()> {

@@ -7,7 +7,13 @@ use countersign_record::{
     schema::{Severity, WebhookAdded},
 };
 
-use crate::{Result, Transaction, database::Tables, id, values::from_row};
+use crate::{
+    Result, Transaction,
+    database::Tables,
+    id,
+    leaves::sql::{LEAVES_OF_RUN, leaves_in},
+    values::from_row,
+};
 
 from_row!(OutletHealth {
     last_delivery_at = "delivered_ms", error; |row| failures: row.read::<Option<_>>("failures")?.unwrap_or(0)
@@ -108,11 +114,16 @@ from_row!(CollectorProgress { behind_since = "behind_ms", rejected; |row| health
 
 /// It also answers for one that has not been registered yet.
 pub async fn collector_progress(transaction: &mut Transaction, id: Id) -> Result<CollectorProgress> {
-    transaction.one("SELECT o.*, coalesce(c.rejected, 0) AS rejected, (
-                 SELECT time_ms FROM leaves WHERE tenant = $1 AND index >= (SELECT coalesce(c.leaf, 0)) AND chain <> $3
-                 ORDER BY index LIMIT 1) AS behind_ms
-             FROM logs l LEFT JOIN collectors c ON c.tenant = $1 AND c.id = $2
-             LEFT JOIN delivery_targets o ON o.tenant = $1 AND o.id = $2 WHERE l.tenant = $1", &[&id, &Id::SERVICE]).await
+    let sql = format!(
+        "SELECT o.*, coalesce(c.rejected, 0) AS rejected, (
+             SELECT first.time_ms FROM runs run, LATERAL (
+                 SELECT min(l.time_ms) AS time_ms FROM {LEAVES_OF_RUN} WHERE l.index >= coalesce(c.leaf, 0) AND l.chain <> $3
+             ) first WHERE run.tenant = $1 AND run.last_index >= (SELECT coalesce(c.leaf, 0)) AND first.time_ms IS NOT NULL
+             ORDER BY run.last_index LIMIT 1) AS behind_ms
+         FROM logs log LEFT JOIN collectors c ON c.tenant = $1 AND c.id = $2
+         LEFT JOIN delivery_targets o ON o.tenant = $1 AND o.id = $2 WHERE log.tenant = $1"
+    );
+    transaction.one(&sql, &[&id, &Id::SERVICE]).await
 }
 
 /// How many records below `size` a collector lacks, and when the first and the last of them came.
@@ -121,15 +132,11 @@ pub async fn unsent(
     collector: Id,
     size: u64,
 ) -> Result<(u64, Option<Time>, Option<Time>)> {
-    transaction
-        .one(
-            "SELECT coalesce(sum(b.kept), 0), min(l.time_ms), max(l.time_ms)
-             FROM leaves l JOIN batches b ON b.tenant = $1 AND b.leaf = l.index AND b.kept > 0
-             WHERE l.tenant = $1 AND l.chain <> $3 AND l.index < $4
-               AND l.index >= (SELECT coalesce(max(leaf), 0) FROM collectors WHERE tenant = $1 AND id = $2)",
-            &[&collector, &Id::SERVICE, &size],
-        )
-        .await
+    let sql = format!(
+        "SELECT coalesce(sum(kept), 0), min(time_ms), max(time_ms) FROM {} l WHERE kept > 0 AND chain <> $3",
+        leaves_in("(SELECT coalesce(max(leaf), 0) FROM collectors WHERE tenant = $1 AND id = $2)", "$4")
+    );
+    transaction.one(&sql, &[&collector, &Id::SERVICE, &size]).await
 }
 
 /// By id.

@@ -34,6 +34,11 @@ pub async fn read(transaction: &mut Transaction) -> Result<LogRow> {
     transaction.optional("SELECT * FROM logs WHERE tenant = $1", &[]).await?.ok_or(MISSING)
 }
 
+/// Zero if the log's row is missing.
+pub(crate) async fn size_if_any(transaction: &mut Transaction) -> Result<u64> {
+    Ok(transaction.optional("SELECT size FROM logs WHERE tenant = $1", &[]).await?.unwrap_or(0))
+}
+
 /// Nobody else appends, signs or halts until the transaction ends.
 pub async fn lock(transaction: &mut Transaction) -> Result<LogRow> {
     // Only Citus needs the `UPDATE` (see `Transaction`), which costs each append one more version of the row.
@@ -95,6 +100,10 @@ pub async fn note_mirrored(transaction: &mut Transaction, sequence: u64) -> Resu
 
 pub async fn note_verified(transaction: &mut Transaction, size: u64) -> Result<()> {
     transaction.change("UPDATE logs SET verified_size = $2 WHERE tenant = $1", &[&size]).await
+}
+
+pub(crate) async fn note_compacted(transaction: &mut Transaction, size: u64) -> Result<()> {
+    transaction.change("UPDATE logs SET compacted_size = $2 WHERE tenant = $1", &[&size]).await
 }
 
 /// The state of the scheduled full verification as it was stored, and when the last one began.

@@ -32,13 +32,11 @@ pub async fn rule_versions(transaction: &mut Transaction, from: u32, most: i64) 
 
 /// The version that was in force when the log took a leaf, and the leaf of the next version if there is one.
 pub async fn rules_at(transaction: &mut Transaction, leaf: u64) -> Result<(u32, Option<u64>)> {
-    const LEAF: &str =
-        "(SELECT index FROM leaves WHERE tenant = $1 AND chain = $3 AND last_sequence >= v.record
-        ORDER BY last_sequence LIMIT 1)";
+    let its_leaf = crate::leaves::sql::holding("$3", "v.record");
     let sql = format!(
-        "SELECT held.version, (SELECT {LEAF} FROM rule_versions v WHERE tenant = $1 AND version = held.version + 1)
+        "SELECT held.version, (SELECT {its_leaf} FROM rule_versions v WHERE tenant = $1 AND version = held.version + 1)
         FROM (SELECT coalesce((
-            SELECT version FROM rule_versions v WHERE tenant = $1 AND {LEAF} <= $2 ORDER BY version DESC LIMIT 1
+            SELECT version FROM rule_versions v WHERE tenant = $1 AND {its_leaf} <= $2 ORDER BY version DESC LIMIT 1
         ), 0) AS version) held"
     );
     transaction.one(&sql, &[&leaf, &countersign_record::Id::SERVICE]).await

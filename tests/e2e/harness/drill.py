@@ -13,6 +13,7 @@ from harness.deployment import Replica
 from harness.evidence import assert_each_record_arrived_once
 from harness.process import eventually
 from harness.reports import clean_reports, findings
+from harness.stored_log import stored_batches
 from harness.workstation import Workstation
 
 PAUSE_SECONDS = 0.05
@@ -64,7 +65,7 @@ def acknowledged(workstation: Workstation) -> int:
 def assert_in_the_log(server: Replica, checkpoints: Sequence[Any]) -> None:
     """Each is of the first generation of the only tenant's log, as that now stands."""
     with server.database() as database:
-        leaves = [leaf for (leaf,) in database.execute("select leaf from leaves order by index")]
+        leaves = [batch.leaf for batch in stored_batches(database)]
     for size, root, origin in {(it["size"], it["root"], it["origin"]) for it in checkpoints}:
         assert size <= len(leaves) and root == _merkle_root(leaves[:size]).hex() and origin.endswith("/1")
 

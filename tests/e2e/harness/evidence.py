@@ -5,9 +5,11 @@ from base64 import b64encode, urlsafe_b64encode
 from collections.abc import Iterator
 from dataclasses import dataclass
 from urllib.parse import quote
+from uuid import UUID
 
 from cryptography.hazmat.primitives.ciphers.aead import AESGCM
 
+from harness.stored_log import stored_batches
 from harness.workstation import Workstation
 from independent import wire
 
@@ -18,27 +20,21 @@ SEALED_HEADER_BYTES = 85
 
 @dataclass
 class StoredRecord:
-    """A record in the server's database, and where it lies there."""
+    """A record in the server's database, with the index of its leaf."""
 
     sequence: int
     record: bytes
-    tenant: int
     leaf: int
-    offset: int
 
 
 def stored_records(workstation: Workstation, fork: str | None = None) -> list[StoredRecord]:
+    chain = UUID(fork or workstation.host()["id"])
     with workstation.server.database() as database:
-        batches = database.execute(
-            "select l.tenant, l.index, l.first_sequence, b.pack"
-            " from leaves l join batches b on (b.tenant, b.leaf) = (l.tenant, l.index)"
-            " where l.chain = %s order by l.index",
-            [fork or workstation.host()["id"]],
-        ).fetchall()
+        batches = stored_batches(database, chain)
     return [
-        StoredRecord(sequence, record, tenant, leaf, offset)
-        for tenant, leaf, first_sequence, pack in batches
-        for sequence, (offset, record) in enumerate(_entries(pack), first_sequence)
+        StoredRecord(sequence, record, batch.index)
+        for batch in batches
+        for sequence, record in enumerate(_entries(batch.pack), batch.first_sequence)
     ]
 
 
@@ -86,13 +82,13 @@ def opened_records(workstation: Workstation) -> list[bytes]:
     return opened
 
 
-def _entries(pack: bytes) -> Iterator[tuple[int, bytes]]:
+def _entries(pack: bytes) -> Iterator[bytes]:
     end = 0
     while end < len(pack):
         assert pack[end] == PRESENT
         start = end + ENTRY_HEADER_BYTES
         end = start + int.from_bytes(pack[start - 2 : start], "big")
-        yield start, pack[start:end]
+        yield pack[start:end]
 
 
 def _places(workstation: Workstation) -> Iterator[tuple[str, bytes]]:

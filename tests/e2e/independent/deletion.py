@@ -105,7 +105,9 @@ class Retention:
                 policy = Policy(it.get(2, 0), it.get(3, 0), at + it.get(4, 0))
                 if it.get(5) or it.get(6):
                     policy.routine = Policy(it.get(5, 0), it.get(6, 0), policy.effective)
-                if (version := self.in_force(at)) and any(map(gt, policy.cutoffs(at), self.policies[version - 1].cutoffs(at))):
+                if (version := self.in_force(at)) and any(
+                    map(gt, policy.cutoffs(at), self.policies[version - 1].cutoffs(at))
+                ):
                     self.waited(it.get(4, 0))
                 self.policies.append(policy)
             case 2 if 0 < it.get(1, 0) <= len(self.policies) and at < self.policies[subject - 1].effective:
@@ -137,7 +139,10 @@ class Retention:
                 self.erased.append(Erased(it[2], ranges, self.binding(at)))
             case 11 if 0 < it.get(1, 0) <= len(self.policies):
                 routine = self.policies[subject - 1].routine
-                require(subject == self.in_force(at) and routine and it.get(2, 0) <= routine.cutoff(at), "deleted_too_young")
+                require(
+                    subject == self.in_force(at) and routine and it.get(2, 0) <= routine.cutoff(at),
+                    "deleted_too_young",
+                )
                 self.routine_expiries.append(Expiry(leaf.position, it.get(2, 0), 0, self.binding(at)))
             case _:
                 raise Refused("record_invalid")
@@ -180,7 +185,10 @@ class Retention:
 
     def require_routine_expired(self, leaf: Leaf) -> None:  # rule 21
         require(any(leaf.time < it.before for it in self.routine_expiries), "record_uncertified")
-        require(any(it.reach(leaf.host, leaf.time) > leaf.time for it in self.routine_expiries), "deleted_under_hold")
+        require(
+            any(it.reach(leaf.host, leaf.time) > leaf.time for it in self.routine_expiries),
+            "deleted_under_hold",
+        )
 
     def account_for(self, leaf: Leaf, sequence: int) -> str:  # rule 19
         """Why a removed entry is gone."""

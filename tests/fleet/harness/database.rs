@@ -3,9 +3,13 @@
 use std::{mem, net::TcpListener, path::Path, sync::Mutex, thread};
 
 use base64::{Engine, prelude::BASE64_STANDARD};
-use countersign_devtools::postgres::PrivatePostgres;
+use countersign_devtools::{postgres::PrivatePostgres, tampering};
 use countersign_proof::random;
 use countersign_record::Id;
+use countersign_store::{
+    self as store,
+    leaves::{StoredBatch, StoredLeaf},
+};
 use hmac::{Hmac, KeyInit, Mac};
 use sha2::{Digest, Sha256};
 use sqlx::{AssertSqlSafe, Connection, PgConnection, PgPool, postgres::PgPoolOptions};
@@ -50,6 +54,45 @@ impl Database {
     pub async fn change(&self, sql: &str) {
         let done = sqlx::raw_sql(AssertSqlSafe(sql)).execute(&self.pool).await.unwrap();
         assert!(done.rows_affected() > 0, "this changed nothing: {sql}");
+    }
+
+    /// Changes the only tenant's stored log, which must then differ.
+    pub async fn edit_leaves(&self, edit: impl FnOnce(&mut Vec<StoredLeaf>)) {
+        let checked = |leaves: &mut Vec<StoredLeaf>| {
+            let before = leaves.clone();
+            edit(leaves);
+            assert_ne!(*leaves, before, "this changed nothing");
+        };
+        tampering::edit_leaves(&self.url, 1, checked).await.unwrap();
+    }
+
+    pub async fn drop_packs(&self, is_chosen: impl Fn(&StoredBatch) -> bool) {
+        self.edit_leaves(|leaves| {
+            leaves.iter_mut().filter(|leaf| is_chosen(&leaf.batch)).for_each(StoredLeaf::drop_pack)
+        })
+        .await;
+    }
+
+    /// With no more rights than a server has.
+    pub async fn as_server(&self) -> store::Database {
+        let settings = store::database::Settings { database_url: &self.url, prepared_statements: true };
+        store::Database::connect(settings).await.unwrap()
+    }
+
+    /// The only tenant's, in order.
+    pub async fn batches(&self) -> Vec<StoredBatch> {
+        let (database, mut batches) = (self.as_server().await, Vec::<StoredBatch>::new());
+        let mut transaction = database.begin(1).await.unwrap();
+        loop {
+            let rest = batches.last().map_or(0, |last| last.index + 1)..i64::MAX.unsigned_abs();
+            match store::leaves::in_range(&mut transaction, rest).await.unwrap() {
+                page if page.is_empty() => break,
+                page => batches.extend(page),
+            }
+        }
+        drop(transaction);
+        database.close().await;
+        batches
     }
 
     /// Every row of every table, as text.

@@ -126,8 +126,10 @@ impl Fleet {
     /// Waits until the host has verified a checkpoint that covers all its records.
     pub async fn receipted(&self, host: &Host) {
         host.acknowledged().await;
-        let newest =
-            format!("SELECT max(index) FROM leaves JOIN chains ON id = chain WHERE host = '{}'", host.id);
+        let newest = format!(
+            "SELECT max(index) FROM chain_leaves JOIN chains ON id = chain, unnest(indexes) index WHERE host = '{}'",
+            host.id
+        );
         let newest = Some(self.database.number(&newest).await);
         host.until("a receipt", |status| status.checkpoint_size > newest).await;
     }
@@ -201,7 +203,9 @@ fn server_folder(database_url: &str, tables: &str) -> TempDir {
 
 async fn migrate(database_url: &str) {
     let folder = server_folder(database_url, "");
-    countersign_server::migrate(&Config::load(&folder.path().join("server.toml")).unwrap()).await.unwrap();
+    countersign_server::migrate(&Config::load(&folder.path().join("server.toml")).unwrap(), |_, _| ())
+        .await
+        .unwrap();
 }
 
 /// Asks until there is an answer.

@@ -19,6 +19,11 @@ use countersign_record::{
     schema::{Notice, notice},
 };
 
+use countersign_store::{
+    self as store,
+    leaves::{StoredBatch, StoredLeaf},
+};
+
 use super::Database;
 
 pub struct Owner<'a> {
@@ -39,10 +44,11 @@ impl Owner<'_> {
                 (_, head) => before = head.tip,
             }
         };
-        let pack = sqlx::query_scalar::<_, Vec<u8>>("SELECT pack FROM batches WHERE leaf = $1").bind(index);
-        let pack = edit(before, &pack.fetch_one(&self.database.pool).await.unwrap());
-        let update = sqlx::query("UPDATE batches SET pack = $2 WHERE leaf = $1").bind(index).bind(pack);
-        update.execute(&self.database.pool).await.unwrap();
+        let change = |leaves: &mut Vec<StoredLeaf>| {
+            let batch = &mut leaves.iter_mut().find(|leaf| leaf.batch.index == index).unwrap().batch;
+            batch.pack = edit(before, &batch.pack);
+        };
+        self.database.edit_leaves(change).await;
     }
 
     /// Edits the list of that batch's records, and leaves a well-formed pack.
@@ -73,23 +79,18 @@ impl Owner<'_> {
         for head in heads() {
             self.set_tip(head.chain, Tip::genesis(self.tenant, head.host)).await;
         }
-        for (index, leaf) in &leaves {
-            let query = if keep(index.unsigned_abs(), leaf) {
-                self.set_tip(leaf.head.claimed().chain, leaf.head.claimed().tip).await;
-                sqlx::query(
-                    "WITH moved AS (UPDATE batches SET leaf = $2 WHERE leaf = $1)
-                     UPDATE leaves SET index = $2, subtrees = $3 WHERE index = $1",
-                )
-                .bind(index)
-                .bind(frontier.size().cast_signed())
-                .bind(frontier.push_leaf(leaf.hash()).concat())
-            } else {
-                let sql =
-                    "WITH gone AS (DELETE FROM batches WHERE leaf = $1) DELETE FROM leaves WHERE index = $1";
-                sqlx::query(sql).bind(index)
-            };
-            query.execute(pool).await.unwrap();
+        for (_, leaf) in leaves.iter().filter(|(index, leaf)| keep(*index, leaf)) {
+            self.set_tip(leaf.head.claimed().chain, leaf.head.claimed().tip).await;
         }
+        let renumber = |stored: &mut StoredLeaf| {
+            let leaf = Leaf::parse(&stored.batch.leaf).unwrap();
+            let is_kept = keep(stored.batch.index, &leaf);
+            if is_kept {
+                (stored.batch.index, stored.subtrees) = (frontier.size(), frontier.push_leaf(leaf.hash()));
+            }
+            is_kept
+        };
+        self.database.edit_leaves(|leaves| leaves.retain_mut(renumber)).await;
         let key = self.log_key().await;
         let log = Log::new(&format!("countersign/{}", self.tenant), key.verifying_key()).unwrap();
         let checkpoint =
@@ -114,7 +115,8 @@ impl Owner<'_> {
 
     /// Adds a notice to the service chain with the real key, past every check of the server's.
     pub async fn append_notice(&self, at: Time, kind: notice::Kind) {
-        let mut transaction = self.database.pool.begin().await.unwrap();
+        let database = self.database.as_server().await;
+        let mut transaction = database.begin(1).await.unwrap();
         let log = sqlx::query_as::<_, (i64, Vec<u8>)>("SELECT size, frontier FROM logs FOR UPDATE");
         let (size, hashes) = log.fetch_one(&mut *transaction).await.unwrap();
         let tip = sqlx::query_as::<_, (i64, [u8; 32])>("SELECT sequence, link FROM chains WHERE number = 0");
@@ -126,24 +128,22 @@ impl Owner<'_> {
             Head { tenant: self.tenant, host: Id::SERVICE, chain: Id::SERVICE, tip, seen: None, fork: None };
         let leaf = Leaf { time: at, head: head.sign(&self.log_key().await) };
         let mut frontier = Frontier::new(size.unsigned_abs(), hashes.as_chunks().0.to_vec()).unwrap();
-        let subtrees = frontier.push_leaf(leaf.hash()).concat();
+        let subtrees = frontier.push_leaf(leaf.hash());
         sqlx::query(
-            "WITH log AS (UPDATE logs SET size = $1 + 1, frontier = $2, time_ms = $3 RETURNING tenant),
-              chain AS (UPDATE chains SET sequence = $4, link = $5 WHERE number = 0 RETURNING id),
-              batch AS (INSERT INTO batches (tenant, leaf, pack) SELECT tenant, $1, $6 FROM log)
-         INSERT INTO leaves SELECT tenant, $1, id, $4, $4, $3, $7, $8 FROM log, chain",
+            "WITH log AS (UPDATE logs SET size = size + 1, frontier = $1, time_ms = $2)
+             UPDATE chains SET sequence = sequence + 1, link = $3 WHERE number = 0",
         )
-        .bind(size)
         .bind(frontier.hashes().concat())
         .bind(at.ms())
-        .bind(sequence + 1)
         .bind(tip.link)
-        .bind(pack.finish())
-        .bind(leaf.to_bytes())
-        .bind(subtrees)
         .execute(&mut *transaction)
         .await
         .unwrap();
+        let (index, first_sequence, last_sequence) = (size.unsigned_abs(), tip.sequence, tip.sequence);
+        let (leaf, pack) = (leaf.to_bytes(), pack.finish());
+        let batch =
+            StoredBatch { index, chain: Id::SERVICE, first_sequence, last_sequence, time: at, leaf, pack };
+        store::leaves::insert(&mut transaction, &[StoredLeaf::new(batch, subtrees)]).await.unwrap();
         transaction.commit().await.unwrap();
     }
 
@@ -156,10 +156,9 @@ impl Owner<'_> {
         update.bind(tip.sequence.cast_signed()).bind(tip.link).execute(&self.database.pool).await.unwrap();
     }
 
-    async fn leaves(&self) -> Vec<(i64, Leaf)> {
-        let rows = sqlx::query_as::<_, (i64, Vec<u8>)>("SELECT index, leaf FROM leaves ORDER BY index");
-        let rows = rows.fetch_all(&self.database.pool).await.unwrap();
-        rows.into_iter().map(|(index, leaf)| (index, Leaf::parse(&leaf).unwrap())).collect()
+    async fn leaves(&self) -> Vec<(u64, Leaf)> {
+        let batches = self.database.batches().await;
+        batches.iter().map(|batch| (batch.index, Leaf::parse(&batch.leaf).unwrap())).collect()
     }
 
     /// Unwraps as docs/keys.md says: the root key, the wrapping key, then the seeds, of which the log's is first.

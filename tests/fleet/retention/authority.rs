@@ -12,7 +12,7 @@ async fn five_days(settings: &str) -> (Fleet, [Host; 1]) {
 
 /// The run may be refused. Either way, all ten actions must still be there, with their records.
 async fn assert_nothing_is_deleted(fleet: &mut Fleet, sql: &str) {
-    let records = "SELECT sum(kept) FROM batches b JOIN leaves ON index = b.leaf WHERE chain <> '00000000-0000-0000-0000-000000000000'";
+    let records = "SELECT sum(l.kept) FROM runs, unnest(chains, kept) AS l (chain, kept) WHERE chain IN (SELECT id FROM hosts)";
     fleet.stop_server().await;
     fleet.database.change(sql).await;
     fleet.start_server().await;
@@ -29,7 +29,7 @@ async fn a_hold_binds_whatever_the_tables_say() {
     erase(&fleet, "erin").await;
     pass(&fleet, &hosts, DAY * 3);
     for sql in [
-        "UPDATE leaves SET time_ms = 1, leaf = overlay(leaf PLACING int8send(1) FROM 2) WHERE first_sequence = 1 AND index > 2;
+        "UPDATE runs SET times[array_position(first_sequences, 1::bigint)] = 1 WHERE 1 = ANY(first_sequences) AND last_index > 2;
          UPDATE erasures SET deferred = NULL",
         "UPDATE holds SET ends_ms = 1; UPDATE erasures SET deferred = NULL",
         "DELETE FROM holds; UPDATE erasures SET deferred = NULL",
@@ -43,8 +43,7 @@ async fn no_edit_makes_records_old_enough() {
     for sql in [
         "UPDATE policies SET keep_months = 0, keep_ms = 1",
         "UPDATE logs SET time_ms = time_ms * 2",
-        "UPDATE leaves SET time_ms = 1",
-        "UPDATE leaves SET time_ms = 1, leaf = overlay(leaf PLACING int8send(1) FROM 2)",
+        "UPDATE runs SET times = array_fill(1, ARRAY[cardinality(times)])",
         "INSERT INTO expiries (tenant, record, policy, before_ms, certified_ms, witnesses, size, swept_to)
          SELECT tenant, 1, 1, time_ms, time_ms, 0, size, size FROM logs",
     ] {

@@ -6,11 +6,9 @@ use crate::harness::{HOUR, MINUTE};
 
 /// Every stored record of a host, as it would stand in a dump.
 async fn sealed_records(fleet: &Fleet, host: Id) -> Vec<String> {
-    let packs = sqlx::query_scalar::<_, Vec<u8>>(
-        "SELECT pack FROM batches b JOIN leaves ON index = b.leaf WHERE chain = $1 ORDER BY index",
-    );
-    let packs = packs.bind(host.0).fetch_all(&fleet.database.pool).await.unwrap();
-    let entries = packs.iter().flat_map(|pack| pack::entries(pack));
+    let batches = fleet.database.batches().await;
+    let entries =
+        batches.iter().filter(|batch| batch.chain == host).flat_map(|batch| pack::entries(&batch.pack));
     entries
         .filter_map(|entry| {
             if let Ok(pack::Entry::Present(record)) = entry { Some(hex::encode(record)) } else { None }
@@ -165,10 +163,9 @@ async fn an_auditor_and_a_laptop_both_go_on_from_checkpoints_that_have_expired()
     work_for(7, &fleet, &mut hosts[..1]).await;
     set_policy(&fleet, "1d").await;
     expire(&fleet).await;
-    assert!(
-        fleet.database.number("SELECT count(*) FROM leaves JOIN chains ON id = chain WHERE number > 0").await
-            <= 4
-    );
+    assert!(fleet.database.batches().await.iter().filter(|batch| batch.chain != Id::SERVICE).count() <= 4);
+    let listed = fleet.database.number("SELECT sum(cardinality(indexes)) FROM chain_leaves").await;
+    assert_eq!(listed, fleet.database.number("SELECT sum(cardinality(indexes)) FROM runs").await);
 
     hosts[1].clock.advance(DAY * 14);
     fleet.ship_actions(&mut hosts[1], 1).await;

@@ -7,6 +7,7 @@ mod lawful;
 mod life;
 mod restores;
 mod routine;
+mod runs;
 mod unlawful;
 mod waiting;
 

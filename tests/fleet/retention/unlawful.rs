@@ -1,5 +1,6 @@
 //! Whoever owns the database and the log's key deletes against the rules.
 
+use countersign_record::Id;
 use std::collections::HashSet;
 
 use countersign_proof::verify::Reason;
@@ -20,7 +21,7 @@ async fn six_days() -> (Fleet, [Host; 2]) {
 }
 
 async fn leaves_before(fleet: &Fleet, time: Time) -> u64 {
-    fleet.database.number(&format!("SELECT max(index) + 1 FROM leaves WHERE time_ms < {}", time.ms())).await
+    fleet.database.batches().await.iter().rfind(|batch| batch.time < time).unwrap().index + 1
 }
 
 /// Signs a certificate that says one age, and deletes all of another, whatever holds there are.
@@ -39,9 +40,8 @@ async fn certify_and_delete(fleet: &Fleet, stated_days: u32, deleted_days: u32) 
     fleet
         .database
         .change(&format!(
-            "UPDATE logs SET expired_size = {size}; INSERT INTO pinned_tree_sizes SELECT tenant, {size} FROM logs;
-             DELETE FROM batches b USING leaves, chains WHERE index = b.leaf AND id = chain AND number > 0 AND index < {size}"
-)).await;
+            "UPDATE logs SET expired_size = {size}; INSERT INTO pinned_tree_sizes SELECT tenant, {size} FROM logs")).await;
+    fleet.database.drop_packs(|batch| batch.chain != Id::SERVICE && batch.index < size).await;
 }
 
 /// A stranger and the server find these reasons and no other, and the server stores a finding of that kind.
@@ -66,8 +66,9 @@ async fn a_forged_certificate_that_keeps_the_rules_passes() {
 async fn the_oldest_record_deleted_by_sql() {
     let (fleet, _) = six_days().await;
     expire(&fleet).await;
-    let oldest = "SELECT min(b.leaf) FROM batches b JOIN leaves ON index = b.leaf JOIN chains ON id = chain WHERE number > 0";
-    fleet.database.change(&format!("DELETE FROM batches WHERE leaf = ({oldest})")).await;
+    let batches = fleet.database.batches().await;
+    let oldest = batches.iter().find(|batch| batch.chain != Id::SERVICE && !batch.pack.is_empty()).unwrap();
+    fleet.database.drop_packs(|batch| batch == oldest).await;
     assert_fails(&fleet, "broken_chain", &[Reason::RecordsMissing]).await;
 }
 
@@ -100,10 +101,7 @@ async fn a_certificate_whose_range_was_widened() {
 async fn a_removed_certificate() {
     let (fleet, _) = six_days().await;
     let record = expire(&fleet).await["id"].clone();
-    let leaf = format!(
-        "SELECT index FROM leaves JOIN chains ON id = chain WHERE number = 0 AND first_sequence = {record}"
-    );
-    fleet.database.change(&format!("DELETE FROM batches WHERE leaf = ({leaf})")).await;
+    fleet.database.drop_packs(|batch| batch.chain == Id::SERVICE && record == batch.first_sequence).await;
     let report = fleet.api.verify_export(json!({}), None).await;
     assert!(report.problems.iter().any(|it| it.reason == Reason::DeletionUncertified), "{report:#?}");
     assert!(!fleet.api.verify().await.ok);

@@ -1,5 +1,7 @@
 //! The database's owner changes what searches show, and leaves the records alone.
 
+use countersign_store::leaves::{StoredBatch, StoredLeaf};
+
 use super::*;
 
 /// `sql` may say `$HOST`, and `$ROWS` for that host's search rows.
@@ -85,12 +87,15 @@ async fn edited_counts() {
 /// The audit must not lean on any column that no signature covers.
 #[tokio::test]
 async fn rows_hidden_with_the_columns_that_lead_to_their_records() {
-    for column in ["chain = gen_random_uuid()", "first_sequence = 99"] {
-        let sql = format!(
-            "DELETE FROM attempts WHERE $ROWS AND sequence > 6;
-             UPDATE leaves SET {column} WHERE chain = $HOST AND last_sequence = 10"
-        );
-        let (fleet, [_, host, _], honest) = tampered(&sql).await;
+    let changes: [fn(&mut StoredBatch); 2] =
+        [|batch| batch.chain = Id::random(), |batch| batch.first_sequence = 99];
+    for change in changes {
+        let (fleet, [_, host, _], honest) =
+            tampered("DELETE FROM attempts WHERE $ROWS AND sequence > 6").await;
+        let newest = |leaves: &mut Vec<StoredLeaf>| {
+            change(&mut leaves.iter_mut().rfind(|leaf| leaf.batch.chain == host.id).unwrap().batch)
+        };
+        fleet.database.edit_leaves(newest).await;
         assert_server_finds(&fleet, &[("index_mismatch", (Reason::RowsDiffer, Some(host.id), Some(7)))])
             .await;
         rebuild(&fleet).await;
@@ -101,6 +106,23 @@ async fn rows_hidden_with_the_columns_that_lead_to_their_records() {
         };
         assert_eq!(undated(shown(&fleet).await), undated(honest));
         assert!(fleet.api.findings().await[0]["resolved_at"].is_null(), "the leaf's row is still false");
+    }
+}
+
+#[tokio::test]
+async fn a_batch_taken_off_its_chains_list() {
+    for change in [
+        "sequences = trim_array(sequences, 1)",
+        "sequences[cardinality(sequences)] = 9",
+        "indexes = 0::bigint || indexes",
+    ] {
+        let (fleet, [_, host, _]) = Fleet::with_history().await;
+        fleet.database.change(&format!("UPDATE chain_leaves SET {change} WHERE chain = '{}'", host.id)).await;
+        let found = problems(&fleet.api.verify().await);
+        assert!(
+            found.iter().any(|it| (it.0, it.1) == (Reason::RowsDiffer, Some(host.id))),
+            "{change}: {found:?}"
+        );
     }
 }
 

@@ -12,12 +12,14 @@ async fn restart_on_a_false_log(fleet: &mut Fleet, keep: impl Fn(u64, &Leaf) -> 
     fleet.start_server().await;
 }
 
-async fn remove_leaves(fleet: &Fleet, condition: &str) {
-    let sql = format!(
-        "WITH gone AS (DELETE FROM leaves WHERE {condition} RETURNING index)
-         DELETE FROM batches WHERE leaf IN (SELECT index FROM gone)"
-    );
-    fleet.database.change(&sql).await;
+/// Removes a chain's leaves past that record.
+async fn remove_leaves(fleet: &Fleet, chain: Id, past: u64) {
+    fleet
+        .database
+        .edit_leaves(|leaves| {
+            leaves.retain(|leaf| leaf.batch.chain != chain || leaf.batch.last_sequence <= past)
+        })
+        .await;
 }
 
 /// The gateway raises its alarm, and the server halts with one finding that names it as the witness.
@@ -41,7 +43,7 @@ async fn assert_gateway_halts_the_log(fleet: &Fleet, host: &mut Host, kind: &str
 async fn a_tail_cut_with_its_heads() {
     let (fleet, mut hosts) = Fleet::with_history().await;
     let victim = hosts[1].id;
-    remove_leaves(&fleet, &format!("chain = '{victim}' AND last_sequence > 6")).await;
+    remove_leaves(&fleet, victim, 6).await;
     let gap = (Reason::LeavesMissing, None, None);
     assert_stranger_finds(&fleet, &[gap]).await;
     // The server also knows how far each chain had got.
@@ -54,7 +56,7 @@ async fn a_tail_cut_with_its_heads() {
 async fn a_whole_host_removed_from_every_table() {
     let (fleet, [first, victim, last]) = Fleet::with_history().await;
     let id = victim.id;
-    remove_leaves(&fleet, &format!("chain = '{id}'")).await;
+    remove_leaves(&fleet, id, 0).await;
     let sql = format!(
         "DELETE FROM attempts WHERE chain = (SELECT number FROM chains WHERE id = '{id}');
          DELETE FROM sessions WHERE chain = (SELECT number FROM chains WHERE id = '{id}');
@@ -72,11 +74,8 @@ async fn a_whole_host_removed_from_every_table() {
 async fn a_leaf_given_another_time() {
     let (fleet, _hosts) = Fleet::with_history().await;
     fleet.clock.advance(crate::harness::MINUTE / 60);
-    let later = "leaf = set_byte(leaf, 8, get_byte(leaf, 8) + 1), time_ms = time_ms + 1";
-    fleet
-        .database
-        .change(&format!("UPDATE leaves SET {later} WHERE index = (SELECT size - 1 FROM logs)"))
-        .await;
+    let later = "UPDATE runs SET times[cardinality(times)] = times[cardinality(times)] + 1";
+    fleet.database.change(&format!("{later} WHERE last_index = (SELECT size - 1 FROM logs)")).await;
     let differs = (Reason::RootDiffers, None, None);
     assert_server_finds(&fleet, &[("broken_log", differs)]).await;
 }

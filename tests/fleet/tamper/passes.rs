@@ -65,7 +65,7 @@ async fn each_kind_of_step_finds_its_own_kind_of_change() {
         ),
         ("UPDATE action_kinds SET destination = 'harmless.example.com'", "action_kinds: 1 edited"),
         (
-            "DELETE FROM attempts WHERE sequence = 9; UPDATE leaves SET chain = gen_random_uuid() WHERE last_sequence = 9 AND chain IN (SELECT id FROM hosts)",
+            "DELETE FROM attempts WHERE sequence = 9; DELETE FROM chain_leaves WHERE chain IN (SELECT id FROM hosts)",
             "signed head",
         ),
         ("UPDATE hosts SET name = 'other'", "hosts: 2 edited"),

@@ -91,8 +91,7 @@ async fn a_deleted_record_passed_off_as_withheld() {
 #[tokio::test]
 async fn all_records_of_a_host_removed() {
     let (fleet, mut hosts) = Fleet::with_history().await;
-    let its_leaves = format!("SELECT index FROM leaves WHERE chain = '{}'", hosts[1].id);
-    fleet.database.change(&format!("DELETE FROM batches WHERE leaf IN ({its_leaves})")).await;
+    fleet.database.drop_packs(|batch| batch.chain == hosts[1].id).await;
     caught(&fleet, &mut hosts, Reason::RecordsMissing, 1).await;
 }
 

@@ -6,8 +6,9 @@ use super::*;
 use crate::harness::{DAY, eventually};
 
 /// The tables that are not derived from the service chain, and what vouches for each.
-const NOT_DECLARED: [(&str, &str); 9] = [
-    ("leaves batches expired_leaf_hashes", "they are the log, which the verifier checks"),
+const NOT_DECLARED: [(&str, &str); 10] = [
+    ("runs expired_leaf_hashes", "they are the log, which the verifier checks"),
+    ("chain_leaves", "a full verification looks up each leaf in it"),
     ("cosignatures age_proofs", "witnesses have signed them"),
     (
         "actors action_kinds action_steps attempts other_targets sessions decisions missed_reports inventory",
@@ -34,7 +35,7 @@ const PROGRESS: [(&str, &str); 9] = [
     (
         "logs",
         "size frontier time_ms checkpoint checkpoint_frontier halted_generation halted_size mirrored_sequence \
-         verified_size verified_all_ms pass pass_claimed_ms",
+         verified_size verified_all_ms pass pass_claimed_ms compacted_size",
     ),
 ];
 

@@ -106,7 +106,10 @@ async fn time_messages(
 async fn first_received(rig: &Rig, action: &str) -> Result<Time> {
     let (chain, sequence) = action.split_once('.').context("an action's id has no dot")?;
     let sql = format!(
-        "SELECT time_ms::float8 FROM leaves WHERE chain = '{chain}' AND first_sequence = {sequence} LIMIT 1"
+        "SELECT times[array_position(indexes, i)]::float8 FROM (
+            SELECT tenant AS t, indexes[width_bucket({sequence}::bigint - 1, sequences) + 1] AS i FROM chain_leaves
+            WHERE chain = '{chain}' AND {sequence} <= ANY(sequences) ORDER BY part LIMIT 1
+        ) its, runs WHERE tenant = t AND last_index BETWEEN i AND (i | 63) AND i = ANY(indexes)"
     );
     Ok(Time::from_ms(rig.number(&sql).await? as i64))
 }

@@ -78,9 +78,20 @@ impl Rig {
 
     /// Brings the database to rest, and gives the size of all its tables with their indexes.
     pub async fn settle(&self) -> Result<f64> {
+        let uncompacted = "SELECT count(*)::float8 FROM logs WHERE compacted_size + 64 <= size";
+        eventually("compaction", async || Ok(self.number(uncompacted).await? == 0.0)).await?;
         self.execute("VACUUM ANALYZE").await?;
         self.execute("CHECKPOINT").await?;
         self.number("SELECT sum(pg_total_relation_size(relid))::float8 FROM pg_stat_user_tables").await
+    }
+
+    /// What compaction has freed, and later records will fill. The table itself stays as it is.
+    pub async fn free_bytes_in_runs(&self) -> Result<f64> {
+        self.execute("CREATE TABLE copy (LIKE runs INCLUDING ALL); INSERT INTO copy TABLE runs").await?;
+        let free = self
+            .number("SELECT (pg_total_relation_size('runs') - pg_total_relation_size('copy'))::float8")
+            .await?;
+        self.execute("DROP TABLE copy").await.map(|()| free)
     }
 
     pub async fn number(&self, sql: &str) -> Result<f64> {

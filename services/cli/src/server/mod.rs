@@ -82,7 +82,9 @@ impl Command {
             Command::Server(Mode { config, .. }) => serve(load(&config.unwrap_or_default())?).await,
             Command::Migrate { file, citus } => {
                 let config = load(&file.config)?;
-                countersign_server::migrate(&config).await?;
+                let mut progress = crate::progress::Progress::start();
+                let show = move |done, all| progress.show(|| format!("moved {done} of {all} log entries"));
+                countersign_server::migrate(&config, show).await?;
                 if citus {
                     countersign_server::distribute(&config).await?;
                 }

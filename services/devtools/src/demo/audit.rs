@@ -11,6 +11,7 @@ use super::{
     process::{countersign, report, succeed},
     server::Server,
 };
+use crate::tampering::edit_leaves;
 
 pub async fn catch_a_removed_host(folder: &Path, server: &Server, host_name: &str) -> Result<()> {
     chapter("6. Nor can the server's owner remove a host")?;
@@ -24,21 +25,13 @@ pub async fn catch_a_removed_host(folder: &Path, server: &Server, host_name: &st
         "The database's owner deletes every record of {host_name}, and its heads in the log."
     ))?;
     let mut database = PgConnection::connect(&server.database_url).await?;
-    let host: Uuid = sqlx::query_scalar("SELECT id FROM hosts WHERE name = $1")
+    let (tenant, host): (i32, Uuid) = sqlx::query_as("SELECT tenant, id FROM hosts WHERE name = $1")
         .bind(host_name)
         .fetch_one(&mut database)
         .await?;
-    sqlx::raw_sql("CREATE TEMPORARY TABLE hidden_leaves (LIKE leaves); CREATE TEMPORARY TABLE hidden_batches (LIKE batches)")
-        .execute(&mut database)
-        .await?;
-    sqlx::query(
-        "WITH l AS (DELETE FROM leaves WHERE chain = $1 RETURNING *),
-              b AS (DELETE FROM batches WHERE (tenant, leaf) IN (SELECT tenant, index FROM l) RETURNING *),
-              kept AS (INSERT INTO hidden_leaves TABLE l)
-         INSERT INTO hidden_batches TABLE b",
-    )
-    .bind(host)
-    .execute(&mut database)
+    let hidden = edit_leaves(&server.database_url, tenant, |leaves| {
+        Vec::from_iter(leaves.extract_if(.., |leaf| leaf.batch.chain.0 == host))
+    })
     .await?;
     let cut = export_and_verify(folder, server).await?;
     let named =
@@ -48,9 +41,7 @@ pub async fn catch_a_removed_host(folder: &Path, server: &Server, host_name: &st
         &format!("The next export fails, and `countersign verify` names the host: {host}."),
     )?;
 
-    sqlx::raw_sql("INSERT INTO leaves TABLE hidden_leaves; INSERT INTO batches TABLE hidden_batches")
-        .execute(&mut database)
-        .await?;
+    edit_leaves(&server.database_url, tenant, |leaves| leaves.extend(hidden)).await?;
     confirm(
         export_and_verify(folder, server).await?["ok"] == true,
         "With the rows put back, it verifies again.",

@@ -43,9 +43,10 @@ pub struct KeyListing {
     pub sealing: BTreeMap<String, u32>,
 }
 
-/// Brings the schema up to this release. It is safe to start twice.
-pub async fn migrate(config: &Config) -> Result<()> {
-    Ok(database::migrate(config.database()).await?)
+/// Brings the schema up to this release. It is safe to start twice, and to stop. `progress` is told how many leaves it has
+/// passed, and how many there are.
+pub async fn migrate(config: &Config, progress: impl FnMut(u64, u64)) -> Result<()> {
+    Ok(database::migrate(config.database(), progress).await?)
 }
 
 /// Spreads the tenants over a Citus cluster's workers. It is safe to repeat.

@@ -40,6 +40,7 @@ fn start_tenant_jobs(tenant: &Arc<Tenant>) {
     start(shared, "checkpoints", tenant, |tenant| async move {
         log::sign_checkpoints(&tenant, || service_log::look_for_lost_deletions(&tenant)).await
     });
+    start(shared, "compaction", tenant, log::keep_compacting);
     start(shared, "mirror", tenant, service_log::mirror_checkpoints);
     start(shared, "blocks", tenant, orders::watch);
     start(shared, "witnesses", tenant, log::gather_cosignatures);

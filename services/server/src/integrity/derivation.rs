@@ -25,8 +25,7 @@ use crate::{
 /// By the service chain: the number of each chain that has lost records, with the last of them.
 pub(super) type Deleted = Vec<(i64, i64)>;
 
-const MISFILED: &str =
-    "a row of `hosts`, `chains` or `leaves` is missing or differs from this chain's signed head";
+const MISFILED: &str = "a row of `hosts`, `chains`, `runs` or `chain_leaves` is missing or differs from this chain's signed head";
 
 /// The tables that the service chain determines.
 pub(super) async fn declared(
@@ -65,6 +64,7 @@ pub(super) async fn search_rows(
             return Ok((tables, reader.misfiled));
         };
         next = last.index + 1;
+        reader.check_listing(snapshot, &page).await?;
         tables.add(snapshot, &reader.rows_of(&page).await).await?;
         progress.store(next, Ordering::Relaxed);
     }
@@ -96,6 +96,30 @@ impl<'a> BatchReader<'a> {
         Ok(BatchReader { tenant, chains, log_size: frontier.size(), expired_size, openers, misfiled })
     }
 
+    /// Erasures and searches find a chain's batches through its list, so a batch that is not on it could hide.
+    pub async fn check_listing(&mut self, snapshot: &mut Transaction, page: &[StoredBatch]) -> Result<()> {
+        let unlisted = store::leaves::unlisted(snapshot, page).await?;
+        for batch in page.iter().filter(|batch| unlisted.contains(&batch.index)) {
+            if let Ok(leaf) = Leaf::parse(&batch.leaf) {
+                self.note_misfiled(batch, &leaf, batch.first_sequence);
+            }
+        }
+        Ok(())
+    }
+
+    fn note_misfiled(&mut self, batch: &StoredBatch, leaf: &Leaf, first: u64) {
+        let head = leaf.head.claimed();
+        let problem = self.misfiled.entry(Some(head.chain)).or_insert_with(|| Problem {
+            host: Some(head.host),
+            chain: Some(head.chain),
+            sequence: Some(first),
+            leaf: Some(batch.index),
+            since: Some(leaf.time),
+            ..Problem::detailed(Reason::RowsDiffer, MISFILED)
+        });
+        problem.until = problem.until.max(Some(leaf.time));
+    }
+
     /// Gives the head and the first sequence number of a host's batch. One that cannot be read gives no row, and verifying
     /// the log says why.
     pub fn check_filing(&mut self, batch: &StoredBatch) -> Option<(Head, u64)> {
@@ -113,15 +137,7 @@ impl<'a> BatchReader<'a> {
                 .get(&head.chain)
                 .is_some_and(|filed| filed.has_host && filed.chain.host == head.host))
         {
-            let problem = self.misfiled.entry(Some(head.chain)).or_insert_with(|| Problem {
-                host: Some(head.host),
-                chain: Some(head.chain),
-                sequence: Some(first),
-                leaf: Some(batch.index),
-                since: Some(leaf.time),
-                ..Problem::detailed(Reason::RowsDiffer, MISFILED)
-            });
-            problem.until = Some(leaf.time);
+            self.note_misfiled(batch, &leaf, first);
         }
         Some((head, first))
     }

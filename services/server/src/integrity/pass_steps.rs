@@ -71,6 +71,7 @@ async fn leaves(tenant: &Arc<Tenant>, pass: &mut Pass, start: u64) -> Result<Vec
         let wanted = end..size.min(end.max(selection.expired_size) + step_records(tenant));
         let page = log::batches_in(tenant, &mut selection.snapshot, wanted.clone()).await?;
         page.iter().for_each(|batch| _ = reader.check_filing(batch));
+        reader.check_listing(&mut selection.snapshot, &page).await?;
         (end, records) = (page.last().map_or(wanted.end, |last| last.index + 1), records + records_in(&page));
     }
     if start < end {

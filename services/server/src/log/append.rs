@@ -4,7 +4,10 @@ use countersign_proof::{
     tree::leaf_hash,
 };
 use countersign_record::{Id, Time};
-use countersign_store::{self as store, Transaction, leaves::NewLeaf};
+use countersign_store::{
+    self as store, Transaction,
+    leaves::{StoredBatch, StoredLeaf},
+};
 use tokio::sync::MutexGuard;
 
 use super::{Contradiction, Source, State, halt, signer};
@@ -18,7 +21,7 @@ pub(crate) struct Append<'a> {
     pub tenant: &'a Tenant,
     pub transaction: Transaction,
     pub state: State,
-    added: Vec<NewLeaf>,
+    added: Vec<StoredLeaf>,
     /// The heads whose chains have yet to be moved on, each with whether its gateway has stopped.
     unmoved: Vec<(Head, bool)>,
     /// It lets only one writer of service records wait for the log with a connection in hand.
@@ -72,9 +75,9 @@ impl<'a> Append<'a> {
         self.tenant.sealing_key(&mut self.transaction, self.state.sealing_key).await
     }
 
-    /// The newest head that this transaction has added for a chain.
+    /// The newest head that [`Append::push`] has added for a chain.
     pub fn added_head(&self, chain: Id) -> Option<&Head> {
-        self.added.iter().rev().map(|added| &added.head).find(|head| head.chain == chain)
+        self.unmoved.iter().rev().map(|(head, _)| head).find(|head| head.chain == chain)
     }
 
     /// Adds a head that the caller has checked, moves its chain on, and returns its leaf's index.
@@ -88,14 +91,17 @@ impl<'a> Append<'a> {
         let index = self.size();
         let leaf = Leaf { time: self.time(), head }.to_bytes();
         let subtrees = self.state.frontier.push_leaf(leaf_hash(&leaf));
-        self.added.push(NewLeaf { index, head: *head.claimed(), first_sequence, leaf, subtrees, pack });
+        let (Head { chain, tip, .. }, time) = (*head.claimed(), self.time());
+        let batch =
+            StoredBatch { index, chain, first_sequence, last_sequence: tip.sequence, time, leaf, pack };
+        self.added.push(StoredLeaf::new(batch, subtrees));
         index
     }
 
     /// Durable on return. The checkpoint follows, and never comes before.
     pub async fn commit(self) -> Result<()> {
         let Append { tenant, mut transaction, state, added, unmoved, turn: _turn } = self;
-        store::leaves::insert(&mut transaction, &added, state.time).await?;
+        store::leaves::insert(&mut transaction, &added).await?;
         store::logs::grow(&mut transaction, &state.frontier, state.time).await?;
         store::chains::advance(&mut transaction, &unmoved, state.time).await?;
         let committed = transaction.commit().await;

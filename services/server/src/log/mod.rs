@@ -2,6 +2,7 @@
 
 mod append;
 mod coalescer;
+mod compaction;
 mod halt;
 mod lookups;
 mod read;
@@ -13,6 +14,7 @@ use std::time::Duration;
 
 pub(crate) use append::Append;
 pub(crate) use coalescer::Coalescer;
+pub(crate) use compaction::keep_compacting;
 use countersign_proof::trust::Trust;
 pub(crate) use halt::{Contradiction, Source, halt, hold_against};
 pub(crate) use lookups::{Found, look_up};

@@ -90,9 +90,6 @@ async fn step(
         counts.take_deleted();
     }
     counts.write(&mut transaction).await?;
-    for (it, _) in losing().filter(|(it, fate)| *fate == Fate::Digests && it.kept > Some(0)) {
-        store::leaves::leave_digests(&mut transaction, it.index, |_| true).await?;
-    }
     let leaves = |wanted: &[Fate]| {
         fates.iter().filter(|(_, fate)| wanted.contains(fate)).map(|(it, _)| it.index).collect::<Vec<_>>()
     };
@@ -104,6 +101,7 @@ async fn step(
             .map(i64::from)
             .sum::<i64>()
     };
+    store::leaves::leave_digests(&mut transaction, &leaves(&[Fate::Digests])).await?;
     store::leaves::delete(&mut transaction, &leaves(&[Fate::Head, Fate::Gone]), &leaves(&[Fate::Gone]))
         .await?;
     store::expiries::note_step(&mut transaction, record, lowest.index, records(false), records(true)).await?;

@@ -75,7 +75,10 @@ pub struct Database {
 
 impl Database {
     pub async fn connect(settings: Settings<'_>) -> Result<Database> {
-        let is_citus = schema::inspect(connect_once(settings).await?).await?;
+        Database::open(settings, schema::inspect(connect_once(settings).await?).await?)
+    }
+
+    fn open(settings: Settings<'_>, is_citus: bool) -> Result<Database> {
         let options = options(settings)?;
         let pool = |size| {
             PgPoolOptions::new()

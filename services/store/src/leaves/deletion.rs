@@ -1,10 +1,14 @@
-//! Deletes records and leaves, and keeps what later proofs will ask for.
+//! Deletes records and leaves, and keeps what later proofs will ask for. The caller holds the log's lock.
 
 use countersign_proof::pack::{self, Entry};
 use countersign_record::{Id, Time};
 
-use super::records_in;
-use crate::{Result, Transaction, search::Records, values::from_row};
+use super::{StoredBatch, StoredLeaf, by_chain, runs, sql};
+use crate::{
+    Result, Transaction,
+    search::Records,
+    values::{column, from_row},
+};
 
 /// A leaf that expiry may delete.
 pub struct Candidate {
@@ -27,77 +31,81 @@ pub struct Candidate {
 }
 
 from_row!(Candidate {
-    index, leaf, chain, host, time = "time_ms", kept, next_has_pack, is_pinned;
+    index, chain, host, time = "time_ms", kept, next_has_pack, is_pinned;
     |row| is_proved: false,
+    leaf: StoredBatch::from_row(row)?.leaf,
     records: Records { chain: row.read("number")?, first: row.read("first_sequence")?, last: row.read("last_sequence")? },
     previous_time: row.read::<Option<_>>("previous_ms")?.unwrap_or_default()
 });
 
-/// The newest `most` of the hosts' leaves below an index.
+/// The newest of the hosts' leaves below an index, and no more than `most`.
 pub async fn candidates(transaction: &mut Transaction, below: u64, most: i64) -> Result<Vec<Candidate>> {
-    transaction.all("SELECT l.*, c.host, c.number,
-             (SELECT kept FROM batches WHERE tenant = $1 AND leaf = l.index) AS kept,
-             (SELECT time_ms FROM leaves WHERE tenant = $1 AND chain = l.chain AND last_sequence < l.last_sequence
-              ORDER BY last_sequence DESC LIMIT 1) AS previous_ms,
-             (SELECT (SELECT true FROM batches WHERE tenant = $1 AND leaf = n.index) IS NOT NULL FROM leaves n
-              WHERE tenant = $1 AND chain = l.chain AND last_sequence > l.last_sequence ORDER BY last_sequence LIMIT 1) AS next_has_pack,
-             l.index + 1 IN (SELECT size FROM pinned_tree_sizes WHERE tenant = $1 UNION ALL SELECT size FROM cosignatures WHERE tenant = $1) AS is_pinned
-         FROM (SELECT index, chain, first_sequence, last_sequence, time_ms, leaf FROM leaves
-               WHERE tenant = $1 AND index < $2 AND chain <> $3 ORDER BY index DESC LIMIT $4) l
-         JOIN chains c ON c.tenant = $1 AND c.id = l.chain ORDER BY l.index DESC", &[&below, &Id::SERVICE, &most]).await
+    let leaves = sql::LEAVES_OF_RUN;
+    let sql = format!(
+        "SELECT {}, l.kept, c.host, c.number, {} AS previous_ms, {} AS next_has_pack,
+             l.index + 1 IN (SELECT size FROM pinned_tree_sizes WHERE tenant = $1
+                             UNION ALL SELECT size FROM cosignatures WHERE tenant = $1) AS is_pinned
+         FROM (
+             SELECT l.index FROM (
+                 SELECT * FROM runs run WHERE tenant = $1 AND last_index <= ($2 | 63)
+                   AND EXISTS (SELECT FROM {leaves} WHERE l.index < $2 AND l.chain <> $3 OFFSET 0)
+                 ORDER BY last_index DESC LIMIT 32
+             ) run, {leaves} WHERE l.index < $2 AND l.chain <> $3 ORDER BY l.index DESC LIMIT $4
+         ) w, LATERAL {} l, LATERAL (SELECT host, number FROM chains WHERE tenant = $1 AND id = l.chain OFFSET 0) c
+         ORDER BY w.index DESC",
+        sql::WITHOUT_PACK,
+        sql::value_at("time_ms", &sql::before("l.chain", "l.last_sequence")),
+        sql::value_at("kept IS NOT NULL", &sql::holding("l.chain", "(l.last_sequence + 1)")),
+        sql::leaf_at("w.index"),
+    );
+    transaction.all(&sql, &[&below, &Id::SERVICE, &most]).await
 }
 
-/// Deletes the packs of some leaves, and some leaves themselves. A hash stays where a remaining leaf's proof needs it.
+/// Whether a proof of some leaf needs the hashes in the row `s`.
+fn is_needed() -> String {
+    let nearest = sql::first_from("indexes", "(s.index + 1 - subtree_reach(s.index))");
+    format!("coalesce({nearest} <= s.index + subtree_reach(s.index), false)")
+}
+
+/// Deletes the packs of some leaves, and some of those leaves themselves. A hash stays where a remaining leaf's proof
+/// needs it.
 pub async fn delete(transaction: &mut Transaction, packs: &[u64], leaves: &[u64]) -> Result<()> {
-    let sql = "WITH packs AS (DELETE FROM batches WHERE tenant = $1 AND leaf = ANY($2)),
-                    gone AS (DELETE FROM leaves WHERE tenant = $1 AND index = ANY($3) RETURNING index, subtrees)
-               INSERT INTO expired_leaf_hashes (tenant, index, subtrees)
-               SELECT $1, index, subtrees FROM gone g WHERE EXISTS (
-                   SELECT FROM leaves l WHERE l.tenant = $1 AND l.index <> ALL($3)
-                   AND l.index BETWEEN g.index + 1 - subtree_reach(g.index) AND g.index + subtree_reach(g.index) OFFSET 0)
-               ON CONFLICT DO NOTHING";
-    transaction.change(sql, &[&packs, &leaves]).await
+    let mut gone = Vec::new();
+    runs::edit(transaction, packs, |leaf| {
+        leaf.drop_pack();
+        let stays = !leaves.contains(&leaf.batch.index);
+        gone.extend((!stays).then(|| leaf.clone()));
+        stays
+    })
+    .await?;
+    by_chain::remove(transaction, &column(&gone, |leaf| leaf.batch.place())).await?;
+    let sql = format!(
+        "INSERT INTO expired_leaf_hashes (tenant, index, subtrees)
+         SELECT $1, s.index, s.subtrees FROM unnest($2, $3) AS s (index, subtrees) WHERE {} ON CONFLICT DO NOTHING",
+        is_needed()
+    );
+    transaction
+        .change(
+            &sql,
+            &[&column(&gone, |leaf| leaf.batch.index), &column(&gone, |leaf| leaf.subtrees.concat())],
+        )
+        .await
 }
 
 pub async fn drop_unneeded_hashes(transaction: &mut Transaction) -> Result<()> {
-    let sql = "DELETE FROM expired_leaf_hashes s WHERE tenant = $1 AND NOT EXISTS (
-                   SELECT FROM leaves l WHERE l.tenant = $1
-                   AND l.index BETWEEN s.index + 1 - subtree_reach(s.index) AND s.index + subtree_reach(s.index) OFFSET 0)";
-    transaction.change(sql, &[]).await
+    let sql = format!("DELETE FROM expired_leaf_hashes s WHERE tenant = $1 AND NOT {}", is_needed());
+    transaction.change(&sql, &[]).await
 }
 
 /// Keeps a checkpoint of this size comparable with later ones, whatever expires.
 pub async fn pin_tree_size(transaction: &mut Transaction, size: u64) -> Result<()> {
-    transaction
-        .change(
-            "INSERT INTO pinned_tree_sizes (tenant, size) VALUES ($1, $2) ON CONFLICT DO NOTHING",
-            &[&size],
-        )
-        .await
+    let sql = "INSERT INTO pinned_tree_sizes (tenant, size) VALUES ($1, $2) ON CONFLICT DO NOTHING";
+    transaction.change(sql, &[&size]).await
 }
 
-/// Replaces the records at the chosen positions of a leaf's pack by their digests.
-pub async fn leave_digests(
-    transaction: &mut Transaction,
-    leaf: u64,
-    is_chosen: impl Fn(usize) -> bool,
-) -> Result<()> {
-    let stored = transaction
-        .optional::<Vec<u8>>("SELECT pack FROM batches WHERE tenant = $1 AND leaf = $2", &[&leaf])
-        .await?;
-    let Some(stored) = stored else { return Ok(()) };
-    // A pack that cannot be read may still hold the records, so all of it goes.
-    let pack = pack::rewrite(
-        &stored,
-        |at, entry| if is_chosen(at) { Entry::Removed(entry.digest()) } else { entry },
-    );
-    let pack = pack.unwrap_or_default();
-    transaction
-        .change(
-            "UPDATE batches SET pack = $3, kept = $4, routine = least(routine, $5) WHERE tenant = $1 AND leaf = $2",
-            &[&leaf, &pack, &records_in(&pack), &super::routine::count_in(&pack)],
-        )
-        .await
+/// Replaces all records of these leaves by their digests.
+pub async fn leave_digests(transaction: &mut Transaction, leaves: &[u64]) -> Result<()> {
+    runs::edit(transaction, leaves, |leaf| replace_by_digests(leaf, |_| true)).await
 }
 
 /// Replaces these records of one chain by their digests.
@@ -106,22 +114,29 @@ pub(crate) async fn leave_digests_of(
     chain: Id,
     records: &[Records],
 ) -> Result<()> {
-    let lowest = records.iter().map(|run| run.first).min();
-    let highest = records.iter().map(|run| run.last).max();
-    let leaves: Vec<(u64, i64, i64)> = transaction.all("SELECT index, first_sequence, last_sequence FROM leaves
-         WHERE tenant = $1 AND chain = $2 AND last_sequence BETWEEN $3 AND $4 + 1024 AND first_sequence <= $4", &[&chain, &lowest, &highest]).await?;
-    for (leaf, first, last) in leaves {
-        let within: Vec<_> = records
-            .iter()
-            .filter(|run| run.first <= last && first <= run.last)
-            .map(|run| run.first..=run.last)
-            .collect();
-        if !within.is_empty() {
-            leave_digests(transaction, leaf, |at| {
-                within.iter().any(|run| run.contains(&(first + at as i64)))
-            })
-            .await?;
-        }
+    let sql = "SELECT DISTINCT e.index FROM unnest($3, $4) AS r (first, last), LATERAL (
+            SELECT * FROM chain_leaves WHERE tenant = $1 AND chain = $2 AND part BETWEEN r.first / 64 AND (r.last + 1024) / 64 OFFSET 0
+        ) filed, unnest(sequences, indexes, 0::bigint || sequences) AS e (sequence, index, previous)
+        WHERE e.sequence >= r.first AND e.previous < r.last";
+    let [_, firsts, lasts] = Records::columns(records);
+    let leaves: Vec<u64> = transaction.all(sql, &[&chain, &firsts, &lasts]).await?;
+    runs::edit(transaction, &leaves, |leaf| {
+        let (first, last) = (leaf.batch.first_sequence.cast_signed(), leaf.batch.last_sequence.cast_signed());
+        let within = Vec::from_iter(records.iter().filter(|run| run.first <= last && first <= run.last));
+        let is_chosen =
+            |at: usize| within.iter().any(|run| (run.first..=run.last).contains(&(first + at as i64)));
+        leaf.batch.chain != chain || within.is_empty() || replace_by_digests(leaf, is_chosen)
+    })
+    .await
+}
+
+/// Always true, since the leaf stays.
+fn replace_by_digests(leaf: &mut StoredLeaf, is_chosen: impl Fn(usize) -> bool) -> bool {
+    if leaf.kept.is_some() {
+        let replace = |at, entry| if is_chosen(at) { Entry::Removed(Entry::digest(&entry)) } else { entry };
+        // A pack that cannot be read may still hold the records, so all of it goes.
+        leaf.batch.pack = pack::rewrite(&leaf.batch.pack, replace).unwrap_or_default();
+        leaf.count_records();
     }
-    Ok(())
+    true
 }

@@ -1,62 +1,21 @@
 //! Reads leaves with their records, a page at a time.
 
-use std::ops::Range;
+use std::{collections::HashMap, ops::Range};
 
-use countersign_proof::pack::{self, Entry};
-use countersign_record::{Id, Time};
+use countersign_record::Id;
 use futures::TryStreamExt;
 
+use super::{StoredBatch, run::Run, sql};
 use crate::{
     Error, Result, Transaction,
     chains::Chain,
     database::Planning,
-    values::{Columns, FromRow, column, from_row},
+    values::{FromRow, column},
 };
-
-pub struct StoredBatch {
-    pub index: u64,
-    pub chain: Id,
-    pub first_sequence: u64,
-    pub last_sequence: u64,
-    pub time: Time,
-    pub leaf: Vec<u8>,
-    /// Empty if its records have expired, or its row is missing.
-    pub pack: Vec<u8>,
-}
-
-from_row!(StoredBatch {
-    index, chain, first_sequence, last_sequence, time = "time_ms", leaf;
-    |row| pack: row.read::<Option<_>>("pack")?.unwrap_or_default()
-});
-
-impl StoredBatch {
-    /// Numbered, up to the first that cannot be read.
-    pub fn entries(&self) -> impl Iterator<Item = (u64, Entry<'_>)> {
-        (self.first_sequence..).zip(pack::entries(&self.pack).map_while(Result::ok))
-    }
-
-    pub fn record(&self, sequence: u64) -> Option<&[u8]> {
-        self.entries().find_map(|found| match found {
-            (at, Entry::Present(record)) if at == sequence => Some(record),
-            _ => None,
-        })
-    }
-}
-
-/// Up to `$4` leaves, and no more than about 8 MiB of records.
-fn page(condition: &str, order: &str) -> String {
-    format!(
-        "SELECT * FROM (
-             SELECT l.*, b.pack, sum(length(b.pack)) OVER (ORDER BY l.{order}) AS bytes
-             FROM (SELECT * FROM leaves WHERE tenant = $1 AND {condition} ORDER BY {order} LIMIT $4) l
-             LEFT JOIN batches b ON b.tenant = $1 AND b.leaf = l.index
-         ) page WHERE coalesce(bytes - length(pack), 0) < 8388608 ORDER BY {order}"
-    )
-}
 
 /// The first page of a range of the log.
 pub async fn in_range(transaction: &mut Transaction, range: Range<u64>) -> Result<Vec<StoredBatch>> {
-    transaction.all(&page("index >= $2 AND index < $3", "index"), &[&range.start, &range.end, &512]).await
+    page(transaction, range, None, 512, |_| true).await
 }
 
 /// Up to `most` batches of a range of the log: of all hosts, or of those where `person` has an account.
@@ -67,13 +26,57 @@ pub async fn of_hosts(
     most: i32,
 ) -> Result<Vec<StoredBatch>> {
     let Some(person) = person else {
-        let sql = page("index >= $2 AND index < $3 AND chain <> $5", "index");
-        return transaction.all(&sql, &[&range.start, &range.end, &most, &Id::SERVICE]).await;
+        return page(transaction, range, None, most, |chain| chain != Id::SERVICE).await;
     };
-    let theirs = "index >= $2 AND index < $3 AND chain IN (
-                SELECT c.id FROM chains c JOIN accounts p ON p.tenant = $1 AND p.host = c.host
-                WHERE c.tenant = $1 AND lower(p.person) = lower($5))";
-    transaction.all(&page(theirs, "index"), &[&range.start, &range.end, &most, &person]).await
+    let sql = "SELECT c.id FROM chains c JOIN accounts p ON p.tenant = $1 AND p.host = c.host
+        WHERE c.tenant = $1 AND lower(p.person) = lower($2)";
+    let theirs: Vec<Id> = transaction.all(sql, &[&person]).await?;
+    page(transaction, range, Some(&theirs), most, |chain| theirs.contains(&chain)).await
+}
+
+/// Up to `most` leaves, and no more than about 8 MiB of records. Only runs with one of `chains` are read.
+async fn page(
+    transaction: &mut Transaction,
+    mut range: Range<u64>,
+    chains: Option<&[Id]>,
+    most: i32,
+    is_wanted: impl Fn(Id) -> bool,
+) -> Result<Vec<StoredBatch>> {
+    let sql = "SELECT * FROM (
+            SELECT *, sum(cardinality(indexes)) OVER earlier AS leaves, sum(length(packs)) OVER earlier AS bytes
+            FROM (SELECT * FROM runs WHERE tenant = $1 AND last_index >= $2 AND last_index <= ($3 | 63)
+                  AND ($5::uuid[] IS NULL OR chains && $5) ORDER BY last_index LIMIT least($4, 128)) run
+            WINDOW earlier AS (ORDER BY last_index ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
+        ) page WHERE leaves IS NULL OR leaves < $4 AND bytes < 8388608 ORDER BY last_index";
+    while !range.is_empty() {
+        let runs: Vec<Run> = transaction.all(sql, &[&range.start, &range.end, &most, &chains]).await?;
+        let wanted = runs
+            .iter()
+            .flat_map(Run::batches)
+            .filter(|batch| range.contains(&batch.index) && is_wanted(batch.chain));
+        let page = Vec::from_iter(wanted.take(most.unsigned_abs() as usize));
+        match runs.last() {
+            // The run's own key is at least where this page began, whatever its other columns say.
+            Some(last) if page.is_empty() => {
+                range.start = range.start.max(last.indexes.last().copied().unwrap_or(0)) + 1
+            }
+            _ => return Ok(page),
+        }
+    }
+    Ok(Vec::new())
+}
+
+/// Up to `$4` leaves of the chain `$2`. A page takes eight rows of `chain_leaves`, which stand for about 512 records or
+/// for eight large batches.
+fn chain_page(parts: &str, sequences: &str, order: &str) -> String {
+    format!(
+        "SELECT leaf.* FROM (
+             SELECT e.* FROM (SELECT * FROM chain_leaves WHERE tenant = $1 AND chain = $2 AND {parts} ORDER BY part {order}
+                              LIMIT least($4, 8)) filed, unnest(sequences, indexes) AS e (sequence, index)
+             WHERE e.sequence {sequences} ORDER BY e.sequence {order} LIMIT $4
+         ) e, LATERAL {} leaf WHERE leaf.chain = $2 AND leaf.last_sequence = e.sequence ORDER BY e.sequence {order}",
+        sql::leaf_at("e.index")
+    )
 }
 
 /// Up to `most` of a chain's batches, from the one that holds `sequence`.
@@ -83,15 +86,16 @@ pub async fn of_chain(
     sequence: u64,
     most: i32,
 ) -> Result<Vec<StoredBatch>> {
-    transaction
-        .all(&page("chain = $2 AND last_sequence >= $3", "last_sequence"), &[&chain, &sequence, &most])
-        .await
+    let sql = chain_page("part >= $3 / 64 AND sequences[cardinality(sequences)] >= $3", ">= $3", "");
+    transaction.all(&sql, &[&chain, &sequence, &most]).await
 }
 
 /// A page of a chain's batches, backwards from the one that holds `sequence`.
 pub async fn until(transaction: &mut Transaction, chain: Id, sequence: u64) -> Result<Vec<StoredBatch>> {
-    let sql = page("chain = $2 AND first_sequence <= $3 AND last_sequence < $3 + 1024", "last_sequence DESC");
-    transaction.all(&sql, &[&chain, &sequence, &256]).await
+    let holding = of_chain(transaction, chain, sequence, 1).await?.into_iter();
+    let sql = chain_page("part <= $3 / 64 AND sequences[1] < $3", "< $3", "DESC");
+    let earlier: Vec<StoredBatch> = transaction.all(&sql, &[&chain, &sequence, &256]).await?;
+    Ok(holding.filter(|batch| batch.first_sequence <= sequence).chain(earlier).collect())
 }
 
 /// Shows `visit` each batch that holds one of these records, once, with its chain and the leaf before it there.
@@ -100,25 +104,30 @@ pub async fn each_holding<E: From<Error>>(
     records: &[(Id, u64)],
     mut visit: impl FnMut(StoredBatch, Chain, Option<Vec<u8>>) -> Result<(), E>,
 ) -> Result<(), E> {
-    let sql = "SELECT l.*, b.pack, c.*, (
-         SELECT leaf FROM leaves WHERE tenant = $1 AND chain = l.chain AND last_sequence < l.first_sequence
-         ORDER BY last_sequence DESC LIMIT 1) AS leaf_before
-     FROM (SELECT DISTINCT (
-               SELECT index FROM leaves WHERE tenant = $1 AND chain = w.chain AND last_sequence >= w.sequence
-               ORDER BY last_sequence LIMIT 1) FROM unnest($2, $3) AS w (chain, sequence)) holding,
-          LATERAL (SELECT * FROM leaves WHERE tenant = $1 AND index = holding.index OFFSET 0) l,
-          LATERAL (SELECT pack FROM batches WHERE tenant = $1 AND leaf = l.index OFFSET 0) b,
-          LATERAL (SELECT * FROM chains WHERE tenant = $1 AND id = l.chain OFFSET 0) c";
     Planning::ByKey.apply(transaction).await?;
-    let statement = transaction
-        .statement(sql, &[&column(records, |record| record.0), &column(records, |record| record.1)]);
+    let sql = format!(
+        "SELECT DISTINCT * FROM (SELECT {} AS index, {} FROM unnest($2, $3) AS w (chain, sequence) OFFSET 0) found
+         WHERE index IS NOT NULL",
+        sql::holding("w.chain", "w.sequence"),
+        sql::before("w.chain", "w.sequence")
+    );
+    let found: Vec<(u64, Option<u64>)> = transaction
+        .all(&sql, &[&column(records, |record| record.0), &column(records, |record| record.1)])
+        .await?;
+    let earlier =
+        super::at(transaction, &Vec::from_iter(found.iter().filter_map(|(_, before)| *before))).await?;
+    let (before, earlier) = (HashMap::<_, _>::from_iter(found), HashMap::<_, _>::from_iter(earlier));
+    let sql = format!(
+        "SELECT leaf.*, c.* FROM unnest($2) AS w (index), LATERAL {} leaf,
+         LATERAL (SELECT * FROM chains WHERE tenant = $1 AND id = leaf.chain OFFSET 0) c",
+        sql::leaf_at("w.index")
+    );
+    let statement = transaction.statement(&sql, &[&Vec::from_iter(before.keys())]);
     let mut rows = statement.map_err(Error::from)?.fetch(&mut **transaction);
     while let Some(row) = rows.try_next().await.map_err(Error::from)? {
-        let read = || {
-            Ok::<_, Error>((StoredBatch::from_row(&row)?, Chain::from_row(&row)?, row.read("leaf_before")?))
-        };
-        let (batch, chain, leaf_before) = read()?;
-        visit(batch, chain, leaf_before)?;
+        let batch = StoredBatch::from_row(&row).map_err(Error::from)?;
+        let leaf_before = before.get(&batch.index).and_then(|index| earlier.get(index.as_ref()?)).cloned();
+        visit(batch, Chain::from_row(&row).map_err(Error::from)?, leaf_before)?;
     }
     Ok(())
 }

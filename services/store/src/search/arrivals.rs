@@ -89,17 +89,17 @@ impl Arrivals {
     }
     /// The first of these leaves, up to about 20,000 records.
     pub async fn read(transaction: &mut Transaction, leaves: Range<u64>) -> Result<Arrivals> {
-        let sql = "SELECT c.number, r.first, r.last, r.newest FROM (
+        let sql = format!("SELECT c.number, r.first, r.last, r.newest FROM (
                 SELECT chain, min(first_sequence) AS first, max(last_sequence) AS last, max(index) AS newest FROM (
                     SELECT index, chain, first_sequence, last_sequence, sum(last_sequence - first_sequence + 1)
                         OVER (ORDER BY index ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING) AS earlier
-                    FROM leaves WHERE tenant = $1 AND index >= $2 AND index < $3
+                    FROM {} l
                 ) l WHERE coalesce(earlier, 0) < $4 GROUP BY chain
-            ) r, LATERAL (SELECT number FROM chains WHERE tenant = $1 AND id = r.chain OFFSET 0) c";
+            ) r, LATERAL (SELECT number FROM chains WHERE tenant = $1 AND id = r.chain OFFSET 0) c", crate::leaves::sql::leaves_in("$2", "$3"));
         let end = leaves.end.min(leaves.start + MOST_LEAVES);
         Planning::ByKey.apply(transaction).await?;
         let rows: Vec<(i64, i64, i64, u64)> =
-            transaction.all(sql, &[&leaves.start, &end, &MOST_RECORDS]).await?;
+            transaction.all(&sql, &[&leaves.start, &end, &MOST_RECORDS]).await?;
         let records =
             Vec::from_iter(rows.iter().map(|&(chain, first, last, _)| Records { chain, first, last }));
         let end = rows.iter().map(|(.., newest)| newest + 1).max().unwrap_or(end);

@@ -15,6 +15,7 @@ use super::{
 use crate::{
     Result,
     database::{Planning, Transaction},
+    leaves::sql,
 };
 
 /// More entries than this are a large set.
@@ -22,8 +23,6 @@ const FEW_ENTRIES: usize = 100;
 /// How many pages' worth of the newest rows are looked at for a large set.
 const PAGES_GLANCED: i64 = 10;
 const PLACE: &str = "r.occurred_ms DESC, r.chain DESC, r.first_sequence DESC, r.sequence DESC";
-const RECEIVED: &str = "coalesce((SELECT time_ms FROM leaves
-    WHERE tenant = $1 AND chain = c.chain_id AND last_sequence >= r.sequence ORDER BY last_sequence LIMIT 1), 0)";
 
 /// Which rows one statement goes through.
 #[derive(Clone, Copy)]
@@ -124,8 +123,10 @@ impl Search {
 
     async fn read(&self, path: Path<'_>, page: Page, transaction: &mut Transaction) -> Result<Vec<PgRow>> {
         let shape = if self.table.has_action_kinds { ", s.*" } else { "" };
-        let mut sql =
-            self.statement(&format!("SELECT r.*, c.chain_id, {RECEIVED} AS received_ms, a.*{shape} FROM ("));
+        let received = sql::value_at("time_ms", &sql::holding("c.chain_id", "r.sequence"));
+        let mut sql = self.statement(&format!(
+            "SELECT r.*, c.chain_id, coalesce({received}, 0) AS received_ms, a.*{shape} FROM ("
+        ));
         if let Path::Entries { ids, .. } = path {
             sql.push("SELECT r.* FROM unnest(").push_bind(ids).push(") AS e (id), LATERAL (");
             self.push_rows(&mut sql, path, page);
