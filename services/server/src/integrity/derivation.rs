@@ -56,16 +56,19 @@ pub(super) async fn search_rows(
     progress: &AtomicU64,
 ) -> Result<(store::audit::search_rows::Derived, Misfiled)> {
     let tables = store::audit::search_rows::Derived::begin(snapshot).await?;
-    let (mut reader, mut next) = (BatchReader::new(tenant, snapshot).await?, 0);
+    let (mut reader, mut next, mut rows) = (BatchReader::new(tenant, snapshot).await?, 0, Vec::new());
     loop {
         let page = log::batches_in(tenant, snapshot, next..reader.log_size).await?;
+        reader.check_listing(snapshot, &page).await?;
+        // The database takes one page's rows while the next page is opened.
+        let (added, opened) = tokio::join!(tables.add(snapshot, &rows), reader.rows_of(&page));
+        added?;
+        rows = opened;
         let Some(last) = page.last() else {
             tables.allow_for_deletions(snapshot, deleted).await?;
             return Ok((tables, reader.misfiled));
         };
         next = last.index + 1;
-        reader.check_listing(snapshot, &page).await?;
-        tables.add(snapshot, &reader.rows_of(&page).await).await?;
         progress.store(next, Ordering::Relaxed);
     }
 }
