@@ -72,7 +72,7 @@ impl Figures {
                 AtMost(bound) => ("≤", bound, figure <= bound),
             };
             println!(
-                "| {measure} | `{key}` | {figure:.2} | {sign} {bound:.1} | {} |",
+                "| {measure} | `{key}` | {figure:.2} | {sign} {bound:.2} | {} |",
                 if is_met { "yes" } else { "no" }
             );
         }

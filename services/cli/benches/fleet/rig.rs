@@ -85,15 +85,6 @@ impl Rig {
         self.number("SELECT sum(pg_total_relation_size(relid))::float8 FROM pg_stat_user_tables").await
     }
 
-    /// What compaction has freed, and later records will fill. The table itself stays as it is.
-    pub async fn free_bytes_in_runs(&self) -> Result<f64> {
-        self.execute("CREATE TABLE copy (LIKE runs INCLUDING ALL); INSERT INTO copy TABLE runs").await?;
-        let free = self
-            .number("SELECT (pg_total_relation_size('runs') - pg_total_relation_size('copy'))::float8")
-            .await?;
-        self.execute("DROP TABLE copy").await.map(|()| free)
-    }
-
     pub async fn number(&self, sql: &str) -> Result<f64> {
         let mut connection = PgConnection::connect(self.database_url()?).await?;
         Ok(sqlx::query_scalar(AssertSqlSafe(sql)).fetch_one(&mut connection).await?)

@@ -26,17 +26,14 @@ pub struct Delays {
 
 pub async fn measure(rig: &Rig, figures: &mut Figures) -> Result<Vec<Host>> {
     let mut hosts = enroll(rig, 0..HOSTS).await?;
-    let (bytes_before, free_before) = (rig.settle().await?, rig.free_bytes_in_runs().await?);
+    let bytes_before = rig.settle().await?;
     eprintln!("Trickling...");
     let totals = host::prepare(&mut hosts, RECORDS_AT_FULL_RATE, Batching::Live)?;
     let (mut hosts, took) = host::ship_all(hosts).await?;
     let rate = totals.records as f64 / took.as_secs_f64();
     figures.set("trickle_records_per_s", rate);
     figures.set("trickle_records_per_batch", totals.records as f64 / totals.batches as f64);
-    let bytes_after = rig.settle().await?;
-    figures.set("trickle_unsettled_bytes_per_record", (bytes_after - bytes_before) / totals.records as f64);
-    let freed = rig.free_bytes_in_runs().await? - free_before;
-    figures.set("trickle_bytes_per_record", (bytes_after - bytes_before - freed) / totals.records as f64);
+    figures.set("trickle_bytes_per_record", (rig.settle().await? - bytes_before) / totals.records as f64);
     let checked = evidence::export_and_verify(rig.live(), totals.records).await?;
     figures.set("trickle_verify_records_per_s", checked.records_per_s);
     figures.set("trickle_audit_records_per_s", evidence::audit(rig.live(), totals.records).await?.0);
