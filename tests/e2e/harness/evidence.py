@@ -73,7 +73,7 @@ def opened_records(workstation: Workstation) -> list[bytes]:
             keys[sequence] = frame.rest
         elif kind == wire.BATCH and keys:  # a batch follows the keys of its records
             leaf = wire.Leaf(frame.take(frame.number(2)), 0)
-            records = [record for _, record in _entries(frame.rest)]
+            records = list(_entries(frame.rest))
             for sequence, key in keys.items():
                 record = records[sequence - leaf.tip.sequence - 1]
                 bound = leaf.tenant + leaf.host + wire.u64(sequence) + record[:SEALED_HEADER_BYTES]
