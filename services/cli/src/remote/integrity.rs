@@ -98,7 +98,7 @@ impl Command {
             }
             Command::Findings { verb: None, kind, host, open, limit, format } => {
                 let host = match host {
-                    Some(name) => Some(super::fleet::host_id(&client, &name).await?),
+                    Some(name) => Some(super::fleet::host_id(client, &name).await?),
                     None => None,
                 };
                 let filters = [

@@ -191,7 +191,8 @@ async fn starts_of(
     let lacking = Vec::from_iter(lacking.filter_map(|(chain, sequence)| Some((*ids.get(&chain)?, sequence))));
     let mut batches = Vec::new();
     store::leaves::each_holding(transaction, &lacking, |batch, _, _| {
-        Ok::<_, crate::error::Error>(batches.push(batch))
+        batches.push(batch);
+        Ok::<_, crate::error::Error>(())
     })
     .await?;
     Ok(batches)

@@ -188,9 +188,9 @@ impl BatchRows {
                 ));
             }
             Some(Kind::Lifecycle(event)) if event.change() == Change::AgentFound => {
-                if event.local_account.is_some() && event.subject.is_some() && event.agent.is_some() {
-                    self.inventory.push((origin, self.host, event));
-                }
+                let is_whole =
+                    event.local_account.is_some() && event.subject.is_some() && event.agent.is_some();
+                self.inventory.extend(is_whole.then_some((origin, self.host, event)));
             }
             Some(Kind::Lifecycle(event)) => {
                 // Release 0.1.0 gave no period, and made no row.
