@@ -1,5 +1,9 @@
 -- What release 0.2.0 adds.
 
+-- It is one block, because Citus takes several changes to distributed tables in a transaction only in this mode.
+DO $migration$ BEGIN
+SET LOCAL citus.multi_shard_modify_mode = 'sequential';
+
 -- Whether the service chain has the finding, so that its row cannot vanish unnoticed.
 ALTER TABLE findings ADD recorded boolean NOT NULL DEFAULT false;
 CREATE INDEX ON findings (tenant) WHERE NOT recorded;
@@ -278,6 +282,9 @@ CREATE TABLE chain_leaves (
 -- Below this leaf, short runs have been joined.
 ALTER TABLE logs ADD compacted_size bigint NOT NULL DEFAULT 0;
 
+-- The last record of the job chain, and the last that the mirror has.
+ALTER TABLE logs ADD job_sequence bigint NOT NULL DEFAULT 0, ADD mirrored_job_sequence bigint NOT NULL DEFAULT 0;
+
 -- `migrate` goes on to copy these into runs, and then drops them. A server of release 0.1.0 can no longer add to them.
 ALTER TABLE leaves RENAME TO old_leaves;
 ALTER TABLE batches RENAME TO old_batches;
@@ -295,3 +302,5 @@ BEGIN
     END LOOP;
 END $$;
 GRANT UPDATE ON chain_leaves, alerts, alert_cursors, acknowledgements TO countersign_service;
+
+END $migration$;

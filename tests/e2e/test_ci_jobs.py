@@ -14,7 +14,10 @@ import pytest
 from harness.agent import SDK_AGENTS, Agent
 from harness.destination import Reply
 from harness.process import BINARY, CONTRACTS, PATIENCE_SECONDS, REPOSITORY, Daemon, eventually, run
+from harness.reports import clean_reports
+from harness.retention import keep_for
 from harness.wire import STATELESS, Wire
+from independent.verifier import Verifier
 
 TOKEN = "COUNTERSIGN_ENROLLMENT_TOKEN"
 ALLOW_AGENT = ["--allow", SDK_AGENTS["python"][1], "--interpreter", sys.executable]
@@ -79,6 +82,22 @@ def test_a_job_acts_ships_everything_and_retires(job, destination):
     listed = job.server.run("admin", "hosts").stdout
     assert job.name not in listed and "retired CI host" in listed
     assert job.server.verify()["ok"]
+
+
+def test_a_job_expires_whole_and_every_verifier_agrees(lone_job):
+    job, server = lone_job, lone_job.server
+
+    def kept():
+        report = clean_reports(server)[1]
+        verifier = Verifier((server.dir / "acme.bundle").read_bytes(), server.trust_file().read_text())
+        assert verifier.gone.get("expired", 0) == report["retention"]["expired"]
+        return report["retention"]["kept"]
+
+    run(*job.options, "--", "true", env=job.env)
+    assert kept() > 0
+    keep_for(server, "1ms")
+    eventually(lambda: server.run("compliance", "retention", "run") and not job.hosts(), "the job to go")
+    assert kept() == 0
 
 
 def test_the_command_finds_no_secret_and_changes_nothing(job):

@@ -34,6 +34,11 @@ impl Tip {
         }
     }
 
+    /// Where a pack of the job chain begins. No link joins two such packs, so that each can expire by itself.
+    pub fn of_jobs(tenant: Id, sequence: u64) -> Tip {
+        Tip { sequence, ..Tip::genesis(tenant, Id::JOBS) }
+    }
+
     #[must_use]
     pub fn next(&self, record_digest: &Digest) -> Tip {
         let sequence = self.sequence + 1;

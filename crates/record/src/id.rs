@@ -13,6 +13,13 @@ pub struct Id(pub Uuid);
 impl Id {
     /// The host and the chain that the server itself writes as.
     pub const SERVICE: Id = Id(Uuid::nil());
+    /// The same for the server's records of CI jobs, which expire. Every host's id is greater.
+    pub const JOBS: Id = Id(Uuid::from_u128(1));
+
+    /// Whether it names one of the server's own two chains.
+    pub fn is_servers(self) -> bool {
+        self <= Id::JOBS
+    }
 
     pub fn random() -> Id {
         Id(Uuid::new_v4())

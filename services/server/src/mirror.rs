@@ -4,13 +4,17 @@
 //! keyring.json                    the keys that can be rotated, wrapped
 //! tenants/ID/tenant.json          name and wrapped keys
 //! tenants/ID/service/SEQUENCE     one head of the service chain with its records, by the first's number
+//! tenants/ID/jobs/SEQUENCE        the same for the job chain, until that job has expired
 //! tenants/ID/revoked/HOST         the last head of each of its chains
 //! tenants/ID/checkpoint           a recent checkpoint
 //! ```
 
 use std::{collections::BTreeSet, fs, str::FromStr, time::Duration};
 
-use countersign_proof::checkpoint::{Log, VerifiedCheckpoint};
+use countersign_proof::{
+    checkpoint::{Log, VerifiedCheckpoint},
+    seal::RecordPosition,
+};
 use countersign_record::Id;
 use countersign_store::{keyring::StoredKeyring, tenants::StoredTenant};
 use futures::{TryStreamExt, stream::BoxStream};
@@ -30,8 +34,11 @@ const MAX_OBJECT_BYTES: u64 = 64 << 20;
 
 pub(crate) struct Mirror(Box<dyn ObjectStore>);
 
-#[derive(PartialEq, Serialize, Deserialize)]
+#[derive(Serialize, Deserialize)]
 pub(crate) struct ServiceBatch {
+    /// For a batch of the job chain: the service record that it followed in the log.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub after: Option<u64>,
     #[serde(with = "hex")]
     pub head: Vec<u8>,
     #[serde(with = "hex")]
@@ -102,24 +109,38 @@ impl Mirror {
     }
 
     /// False if the mirror holds other records under that number.
-    pub async fn keep_service(&self, tenant: Id, first_sequence: u64, batch: &ServiceBatch) -> Result<bool> {
-        Ok(self.keep(service(tenant, first_sequence), batch).await? == *batch)
+    pub async fn keep_service(&self, first: RecordPosition, batch: &ServiceBatch) -> Result<bool> {
+        let held = self.keep(service(first), batch).await?;
+        Ok((&held.head, &held.pack) == (&batch.head, &batch.pack))
     }
 
-    pub async fn service(&self, tenant: Id, first_sequence: u64) -> Result<Option<ServiceBatch>> {
-        self.json(&service(tenant, first_sequence)).await
+    pub async fn service(&self, first: RecordPosition) -> Result<Option<ServiceBatch>> {
+        self.json(&service(first)).await
     }
 
-    pub async fn has_service(&self, tenant: Id, first_sequence: u64) -> Result<bool> {
-        match self.0.head(&service(tenant, first_sequence)).await {
+    pub async fn has_service(&self, first: RecordPosition) -> Result<bool> {
+        match self.0.head(&service(first)).await {
             Err(object_store::Error::NotFound { .. }) => Ok(false),
             found => Ok(found.map(|_| true)?),
         }
     }
 
-    /// The numbers that its files of service records after `sequence` begin with.
-    pub async fn service_after(&self, tenant: Id, sequence: u64) -> Result<BTreeSet<u64>> {
-        names(self.0.list_with_offset(Some(&of(tenant, "service")), &service(tenant, sequence))).await
+    /// The numbers that its files of that chain's later records begin with.
+    pub async fn service_after(&self, record: RecordPosition) -> Result<BTreeSet<u64>> {
+        names(self.0.list_with_offset(Some(&of(record.tenant, folder(record))), &service(record))).await
+    }
+
+    /// Deletes all that it has of one CI job. `records` begin that job's batches on the job chain.
+    pub async fn delete_job(&self, tenant: Id, host: Id, records: &[u64]) -> Result<()> {
+        let batches =
+            records.iter().map(|&sequence| service(RecordPosition { tenant, host: Id::JOBS, sequence }));
+        for path in Vec::from_iter(batches.chain([of(tenant, &format!("revoked/{host}"))])) {
+            match self.0.delete(&path).await {
+                Ok(()) | Err(object_store::Error::NotFound { .. }) => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+        Ok(())
     }
 
     pub async fn revoked_hosts(&self, tenant: Id) -> Result<BTreeSet<Id>> {
@@ -184,8 +205,8 @@ fn damaged(path: &Path) -> Error {
     Error::DamagedMirror(path.to_string())
 }
 
-pub(crate) fn damaged_service(tenant: Id, first_sequence: u64) -> Error {
-    damaged(&service(tenant, first_sequence))
+pub(crate) fn damaged_service(first: RecordPosition) -> Error {
+    damaged(&service(first))
 }
 
 fn to_json(value: &impl Serialize) -> PutPayload {
@@ -196,6 +217,10 @@ fn of(tenant: Id, name: &str) -> Path {
     format!("tenants/{tenant}/{name}").into()
 }
 
-fn service(tenant: Id, first_sequence: u64) -> Path {
-    of(tenant, &format!("service/{first_sequence:020}"))
+fn folder(record: RecordPosition) -> &'static str {
+    if record.host == Id::JOBS { "jobs" } else { "service" }
+}
+
+fn service(first: RecordPosition) -> Path {
+    of(first.tenant, &format!("{}/{:020}", folder(first), first.sequence))
 }

@@ -130,3 +130,7 @@ pub(crate) async fn map(
 pub(crate) async fn forget_person(transaction: &mut Transaction, person: &str) -> Result<()> {
     transaction.change("DELETE FROM @accounts WHERE tenant = $1 AND person = $2", &[&person]).await
 }
+
+pub(crate) async fn delete_those_of(transaction: &mut Transaction, hosts: &[Id]) -> Result<()> {
+    transaction.change("DELETE FROM accounts WHERE tenant = $1 AND host = ANY($2)", &[&hosts]).await
+}

@@ -16,6 +16,9 @@ use crate::{
     values::{Columns, column, from_row},
 };
 
+/// A chain's number is that of the record which declares it, with this added if the job chain has that record.
+pub const JOB_NUMBERS: u64 = 1 << 40;
+
 #[derive(Clone, Copy)]
 pub struct Chain {
     pub id: Id,
@@ -203,7 +206,7 @@ pub async fn note_caught_up(transaction: &mut Transaction, chain: Id, now: Time)
         .await
 }
 
-/// A host's first chain, which has its id. `number` is that of the service record which declares it.
+/// A host's first chain, which has its id.
 pub(crate) async fn add(
     transaction: &mut Transaction,
     tenant: Id,
@@ -227,6 +230,10 @@ pub(crate) async fn add_fork(
     transaction
         .change(sql, &[&at, &chain, &host, &number, &parent, &fork.common_sequence, &fork.common_link])
         .await
+}
+
+pub(crate) async fn delete_those_of(transaction: &mut Transaction, hosts: &[Id]) -> Result<()> {
+    transaction.change("DELETE FROM chains WHERE tenant = $1 AND host = ANY($2)", &[&hosts]).await
 }
 
 pub(crate) async fn close(transaction: &mut Transaction, host: Id) -> Result<()> {

@@ -117,13 +117,13 @@ pub async fn collector_progress(transaction: &mut Transaction, id: Id) -> Result
     let sql = format!(
         "SELECT o.*, coalesce(c.rejected, 0) AS rejected, (
              SELECT first.time_ms FROM runs run, LATERAL (
-                 SELECT min(l.time_ms) AS time_ms FROM {LEAVES_OF_RUN} WHERE l.index >= coalesce(c.leaf, 0) AND l.chain <> $3
+                 SELECT min(l.time_ms) AS time_ms FROM {LEAVES_OF_RUN} WHERE l.index >= coalesce(c.leaf, 0) AND l.chain > $3
              ) first WHERE run.tenant = $1 AND run.last_index >= (SELECT coalesce(c.leaf, 0)) AND first.time_ms IS NOT NULL
              ORDER BY run.last_index LIMIT 1) AS behind_ms
          FROM logs log LEFT JOIN collectors c ON c.tenant = $1 AND c.id = $2
          LEFT JOIN delivery_targets o ON o.tenant = $1 AND o.id = $2 WHERE log.tenant = $1"
     );
-    transaction.one(&sql, &[&id, &Id::SERVICE]).await
+    transaction.one(&sql, &[&id, &Id::JOBS]).await
 }
 
 /// How many records below `size` a collector lacks, and when the first and the last of them came.
@@ -133,10 +133,10 @@ pub async fn unsent(
     size: u64,
 ) -> Result<(u64, Option<Time>, Option<Time>)> {
     let sql = format!(
-        "SELECT coalesce(sum(kept), 0), min(time_ms), max(time_ms) FROM {} l WHERE kept > 0 AND chain <> $3",
+        "SELECT coalesce(sum(kept), 0), min(time_ms), max(time_ms) FROM {} l WHERE kept > 0 AND chain > $3",
         leaves_in("(SELECT coalesce(max(leaf), 0) FROM collectors WHERE tenant = $1 AND id = $2)", "$4")
     );
-    transaction.one(&sql, &[&collector, &Id::SERVICE, &size]).await
+    transaction.one(&sql, &[&collector, &Id::JOBS, &size]).await
 }
 
 /// By id.

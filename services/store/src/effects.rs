@@ -3,7 +3,7 @@
 
 use countersign_api::{BuiltIn, FindingKind};
 use countersign_record::{
-    Time,
+    Id, Time,
     schema::{
         Act, DeletedAttempts, ForkDeclared, Notice, RecordsRejected, StandingChanged, act, notice, retention,
     },
@@ -24,8 +24,9 @@ pub enum Record {
     Act(Act),
 }
 
-/// One record of the service chain.
+/// One record of the service chain or the job chain.
 pub struct ServiceRecord {
+    pub chain: Id,
     /// The index of its leaf.
     pub leaf: u64,
     pub sequence: u64,
@@ -72,7 +73,8 @@ async fn apply_notice(
             let labels = enrollments::labels_given_by(transaction, id(&enrolled.enrollment)?).await?;
             hosts::add(transaction, enrolled, &labels, at).await?;
             enrollments::spend(transaction, id(&enrolled.enrollment)?).await?;
-            chains::add(transaction, keys.tenant, id(&enrolled.host)?, record.sequence, at).await?;
+            let number = record.sequence + if record.chain == Id::JOBS { chains::JOB_NUMBERS } else { 0 };
+            chains::add(transaction, keys.tenant, id(&enrolled.host)?, number, at).await?;
         }
         HostRevoked(revoked) => {
             chains::close(transaction, id(&revoked.host)?).await?;
@@ -223,12 +225,15 @@ async fn apply_act(
         Kind::EnrollmentWithdrawn(withdrawn) => {
             enrollments::withdraw(transaction, id(&withdrawn.id)?, at).await?
         }
+        Kind::EnrollmentSpent(spent) => enrollments::note_spent(transaction, spent).await?,
         Kind::HostNamed(named) => {
             if let Some(owner) = &named.owner {
                 people::add_if_new(transaction, owner).await?;
             }
             hosts::name(transaction, named).await?;
-            hosts::note_changed(transaction, id(&named.host)?, record.sequence).await?;
+            if record.chain == Id::SERVICE {
+                hosts::note_changed(transaction, id(&named.host)?, record.sequence).await?;
+            }
             accounts::map(
                 transaction,
                 id(&named.host)?,

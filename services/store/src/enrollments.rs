@@ -1,7 +1,10 @@
 //! Owns `enrollments`, the tokens with which hosts join.
 
 use countersign_api::Enrollment;
-use countersign_record::{Id, Time, schema::EnrollmentIssued};
+use countersign_record::{
+    Id, Time,
+    schema::{EnrollmentIssued, EnrollmentSpent},
+};
 
 use crate::{Result, Transaction, id, values::from_row};
 
@@ -69,6 +72,11 @@ pub(crate) async fn spend(transaction: &mut Transaction, id: Id) -> Result<()> {
     transaction
         .change("UPDATE @enrollments SET uses_left = uses_left - 1 WHERE tenant = $1 AND id = $2", &[&id])
         .await
+}
+
+pub(crate) async fn note_spent(transaction: &mut Transaction, spent: &EnrollmentSpent) -> Result<()> {
+    let sql = "UPDATE @enrollments SET uses_left = least(uses_left, $3) WHERE tenant = $1 AND id = $2";
+    transaction.change(sql, &[&id(&spent.id)?, &spent.uses_left]).await
 }
 
 pub(crate) async fn withdraw(transaction: &mut Transaction, id: Id, at: Time) -> Result<()> {

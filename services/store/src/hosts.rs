@@ -59,8 +59,12 @@ pub async fn key(transaction: &mut Transaction, host: Id) -> Result<Option<HostK
     transaction.optional(&format!("{KEYS} AND id = $2"), &[&host]).await
 }
 
+/// It leaves out the CI jobs that are old enough to expire.
 pub async fn revoked(transaction: &mut Transaction) -> Result<Vec<HostKey>> {
-    transaction.all(&format!("{KEYS} AND revoked_ms IS NOT NULL"), &[]).await
+    let cutoff = "(SELECT coalesce(max(before_ms), 0) FROM expiries WHERE tenant = $1 AND NOT routine)";
+    transaction
+        .all(&format!("{KEYS} AND revoked_ms IS NOT NULL AND NOT (ephemeral AND revoked_ms < {cutoff})"), &[])
+        .await
 }
 
 pub async fn owned_by(transaction: &mut Transaction, person: &str) -> Result<Vec<HostKey>> {
@@ -118,6 +122,13 @@ pub async fn vanished_jobs(
         .await
 }
 
+/// For CI jobs whose records and declarations have expired.
+pub async fn delete_jobs(transaction: &mut Transaction, hosts: &[Id]) -> Result<()> {
+    crate::chains::delete_those_of(transaction, hosts).await?;
+    crate::accounts::delete_those_of(transaction, hosts).await?;
+    transaction.change("DELETE FROM hosts WHERE tenant = $1 AND id = ANY($2)", &[&hosts]).await
+}
+
 /// `rules` is absent for a gateway that cannot enforce any. `at` is by the host's clock.
 pub async fn note_blocks_held(
     transaction: &mut Transaction,
@@ -166,7 +177,7 @@ pub async fn unmapped_accounts(
                 ORDER BY chain DESC, sequence DESC LIMIT 1
             ) b WHERE tenant = $1 AND chain = b.newest AND sequence > b.first
         ) a
-        WHERE h.tenant = $1 AND h.account_pattern IS NOT NULL AND h.revoked_ms IS NULL AND a.account <> ALL(h.accounts_mapped)
+        WHERE h.tenant = $1 AND h.account_pattern IS NOT NULL AND h.revoked_ms IS NULL AND NOT h.ephemeral AND a.account <> ALL(h.accounts_mapped)
             AND cardinality(h.accounts_mapped) < 256 AND a.account !~ '^(root$|_|\d*$)'
             AND NOT EXISTS (SELECT FROM accounts WHERE tenant = $1 AND host = h.id AND account = a.account)
         LIMIT $2";
@@ -206,6 +217,7 @@ pub(crate) async fn retire(transaction: &mut Transaction, retired: &HostRetired)
 }
 
 /// What a host's list of blocks and rules depends on.
+#[derive(PartialEq)]
 pub struct Traits {
     pub id: Id,
     pub changed_sequence: u64,
@@ -217,13 +229,13 @@ pub struct Traits {
 
 from_row!(Traits { id, changed_sequence, labels, accounts, people });
 
-/// Of the hosts that may still write, and were last changed by the service record `first` or a later one.
+/// Of the hosts that may still write, and are CI jobs or were changed from the service record `first` on.
 pub async fn traits_from(transaction: &mut Transaction, first: u64) -> Result<Vec<Traits>> {
     let sql = "SELECT h.id, h.changed_sequence, h.labels, a.* FROM hosts h, LATERAL (
                    SELECT coalesce(array_agg(account ORDER BY account), '{}') AS accounts,
                           coalesce(array_agg(person ORDER BY account), '{}') AS people
                    FROM accounts WHERE tenant = $1 AND host = h.id AND until_ms > $3) a
-               WHERE h.tenant = $1 AND h.changed_sequence >= $2 AND h.revoked_ms IS NULL";
+               WHERE h.tenant = $1 AND (h.changed_sequence >= $2 OR h.ephemeral) AND h.revoked_ms IS NULL";
     transaction.all(sql, &[&first, &Time::MAX]).await
 }
 

@@ -98,6 +98,21 @@ pub async fn note_mirrored(transaction: &mut Transaction, sequence: u64) -> Resu
         .await
 }
 
+/// The last record of the job chain, and the last that the mirror has.
+pub async fn job_sequences(transaction: &mut Transaction) -> Result<(u64, u64)> {
+    let sql = "SELECT job_sequence, least(mirrored_job_sequence, job_sequence) FROM logs WHERE tenant = $1";
+    transaction.optional(sql, &[]).await?.ok_or(MISSING)
+}
+
+pub async fn note_job_records(transaction: &mut Transaction, last: u64) -> Result<()> {
+    transaction.change("UPDATE logs SET job_sequence = $2 WHERE tenant = $1", &[&last]).await
+}
+
+pub async fn note_jobs_mirrored(transaction: &mut Transaction, last: u64) -> Result<()> {
+    let sql = "UPDATE logs SET mirrored_job_sequence = greatest(mirrored_job_sequence, $2) WHERE tenant = $1";
+    transaction.change(sql, &[&last]).await
+}
+
 pub async fn note_verified(transaction: &mut Transaction, size: u64) -> Result<()> {
     transaction.change("UPDATE logs SET verified_size = $2 WHERE tenant = $1", &[&size]).await
 }

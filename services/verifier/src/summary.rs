@@ -3,10 +3,7 @@
 use std::io::{self, Write};
 
 use countersign_proof::verify::{Ages, Problem, Reason, RecordCounts, Report, RetentionSummary};
-use countersign_record::{
-    Id,
-    text::{self, counted, visible},
-};
+use countersign_record::text::{self, counted, visible};
 
 use crate::counts::{self, COLUMNS};
 
@@ -123,7 +120,7 @@ fn problem(problem: &Problem) -> io::Result<()> {
         "host",
         problem
             .host
-            .map(|host| if host == Id::SERVICE { "the server itself".into() } else { host.to_string() }),
+            .map(|host| if host.is_servers() { "the server itself".into() } else { host.to_string() }),
     )?;
     fact("fork", problem.chain.filter(|chain| Some(*chain) != problem.host))?;
     fact("first broken", problem.sequence.map(|sequence| format!("record {sequence}")))?;

@@ -31,7 +31,7 @@ from independent.rules import Rules
 from independent.steps import Step, steps_of
 from independent.wire import Checkpoint, Fork, Leaf, Reader, Refused, Tip, require, sha256, signed, u64
 
-SERVICE = bytes(16)
+SERVICE, JOBS = bytes(16), (1).to_bytes(16)
 PRESENT, WITHHELD, REMOVED, REMOVED_ROUTINE = range(4)
 
 
@@ -56,6 +56,15 @@ def split_vkey(vkey: str) -> tuple[str, bytes]:
     return name, wire.unbase64(material)[1:]
 
 
+def count_entries(pack: Reader) -> int:
+    count = 0
+    while pack.rest:
+        is_present = pack.take(5)[0] == PRESENT
+        pack.take(pack.number(2) if is_present else 32)
+        count += 1
+    return count
+
+
 class Verifier:
     """Raises `Refused`, or fills in `entries`, `gone`, `held`, `disclosed`, `steps` and `rules`."""
 
@@ -75,7 +84,9 @@ class Verifier:
         self.disclosed: dict[tuple[UUID, int], bytes] = {}
         self.steps: dict[tuple[UUID, int], list[Step]] = {}
         self.rules = Rules()
-        self.declare(SERVICE, SERVICE, split_vkey(self.trust["log"])[1], 0)
+        for own in (SERVICE, JOBS):
+            self.declare(own, own, split_vkey(self.trust["log"])[1], 0)
+        self.job_link = self.chains[JOBS].tip.link
 
         self.frames = wire.frames(bundle)
         (first, header), (second, note) = next(self.frames, (0, b"")), next(self.frames, (0, b""))
@@ -163,8 +174,12 @@ class Verifier:
     def walk_service_chain(self) -> set[int]:
         shown = set()
         for leaf, pack in self.walk(of_range=False):
-            require(leaf.chain == SERVICE and pack is not None)
+            require(leaf.chain <= JOBS and pack is not None)
             shown.add(leaf.position)
+            if leaf.chain == JOBS:  # rule 22
+                require(pack and not self.keys)
+                before = leaf.tip.sequence - count_entries(Reader(pack or b""))
+                self.chains[JOBS].tip = Tip(max(before, self.chains[JOBS].tip.sequence), self.job_link)
             for sequence, (_, record) in self.follow(leaf, pack or b"").items():
                 if key := self.keys.pop(sequence, None):
                     self.rules.disclose(sequence, self.decrypt(leaf, sequence, key, record))
@@ -185,9 +200,11 @@ class Verifier:
 
             if leaf.position not in self.range:
                 require(leaf.position < self.range.start and pack is None)
-                if leaf.chain != SERVICE:
+                if leaf.chain > JOBS:
                     self.authenticate(leaf).move_to(leaf)
-            elif leaf.chain == SERVICE:
+            elif not pack and not self.keys and self.is_of_expired_job(leaf):
+                continue
+            elif leaf.chain <= JOBS:
                 require(not pack and not self.keys)
                 require(leaf.position in service_leaves, "records_missing")  # rule 9
             else:
@@ -201,6 +218,12 @@ class Verifier:
                     self.disclose(leaf, sequence, key, entries.get(sequence, (REMOVED, b""))[1])
         require(next_position == self.range.stop, "incomplete")
 
+    def is_of_expired_job(self, leaf: Leaf) -> bool:  # rule 23
+        is_undeclared = leaf.chain == JOBS or leaf.chain not in self.chains
+        return is_undeclared and any(
+            it.reach(leaf.host, leaf.time) > leaf.time for it in self.retention.expiries
+        )
+
     def declare(self, chain: bytes, host: bytes, key: bytes, time: int, fork: Fork | None = None) -> None:
         require(chain not in self.chains, "record_invalid")
         genesis = Tip(0, sha256(b"countersign/v1/genesis\0", self.tenant, host))
@@ -208,11 +231,12 @@ class Verifier:
 
     def learn(self, notice: bytes, sequence: int, leaf: Leaf) -> None:  # rule 8
         def host_chain(chain: bytes) -> Chain:
-            require(chain != SERVICE and chain in self.chains, "record_invalid")
+            require(chain > JOBS and chain in self.chains, "record_invalid")
             return self.chains[chain]
 
         parts, position = wire.fields(notice), leaf.position
         kinds = [(kind, wire.fields(it)) for kind, it in parts.items() if kind != 1]
+        require(leaf.chain == SERVICE or [kind for kind, _ in kinds] in ([3], [4]), "record_invalid")
         match kinds:
             case [(2, _)]:
                 pass
@@ -233,7 +257,7 @@ class Verifier:
             case [(8, it)] if self.seam >= 0:
                 host_chain(it[1]).losses.append((it[2], Tip(it[3], it[4]), self.seam, position))
             case [(9, _)]:
-                self.retention.learn(parts[9], parts.get(1, 0), leaf, self.chains.keys() - {SERVICE})
+                self.retention.learn(parts[9], parts.get(1, 0), leaf, self.chains.keys() - {SERVICE, JOBS})
             case [(10, it)]:
                 self.rules.publish(it.get(1, 0), it.get(2, 0), sequence)
             case _:
@@ -250,7 +274,7 @@ class Verifier:
     def follow(self, leaf: Leaf, pack: bytes) -> dict[int, tuple[int, bytes]]:  # rules 6 and 18
         chain = self.authenticate(leaf)
         skipped = leaf.tip.sequence - chain.tip.sequence
-        if not pack and leaf.chain != SERVICE and skipped > 0 and self.retention.reaches_past(leaf.time):
+        if not pack and leaf.chain > JOBS and skipped > 0 and self.retention.reaches_past(leaf.time):
             self.retention.require_expired(leaf.host, chain.time, leaf.time)
             self.gone["expired"] += skipped
             chain.move_to(leaf)
@@ -281,7 +305,7 @@ class Verifier:
                 digest = sha256(b"countersign/v1/routine\0", digest)
             tip = Tip(sequence, sha256(b"countersign/v1/link\0", tip.link, u64(sequence), digest))
             require(kind <= REMOVED_ROUTINE and hint == tip.link[:4], "record_differs")
-            allowed = [True, self.proofs_only and leaf.chain != SERVICE, *[leaf.chain != SERVICE] * 2]
+            allowed = [True, self.proofs_only and leaf.chain > JOBS, *[leaf.chain > JOBS] * 2]
             require(allowed[kind], "record_uncertified")
             require(all(it == tip for it in forks if it.sequence == sequence), "fork_false")
             entries[sequence] = kind, record

@@ -106,7 +106,6 @@ impl Database {
         dump
     }
 
-    #[allow(dead_code, reason = "for benchmarks")]
     pub async fn row_bytes(&self) -> u64 {
         let mut bytes = 0;
         for table in self.tables().await {

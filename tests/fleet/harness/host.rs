@@ -36,12 +36,23 @@ pub struct Host {
 }
 
 impl Host {
-    pub(super) async fn enroll(token: &str, name: &str, now: Time, upstream: Upstream) -> Host {
+    pub(super) async fn enroll(
+        token: &str,
+        name: &str,
+        is_ephemeral: bool,
+        now: Time,
+        upstream: Upstream,
+    ) -> Host {
         let folder = TempDir::new().unwrap();
         link::enroll(
             &Home::at(folder.path()),
             token,
-            link::Newcomer { host_name: name, local_account: events::ACCOUNT, ..Default::default() },
+            link::Newcomer {
+                host_name: name,
+                local_account: events::ACCOUNT,
+                is_ephemeral,
+                ..Default::default()
+            },
         )
         .await
         .unwrap();
@@ -78,6 +89,16 @@ impl Host {
             self.acknowledged().await;
         }
         self.crash().await;
+    }
+
+    /// Ends a CI job.
+    pub async fn retire(&mut self) {
+        self.connect();
+        self.stop().await;
+        let mut enrollment = self.home.enrollment().unwrap();
+        enrollment.server = self.proxy.address.to_string();
+        self.home.save_enrollment(&enrollment).unwrap();
+        countersign_gateway::job::retire(&self.home, PATIENCE, self.clock.clone()).await.unwrap();
     }
 
     /// Returns once nothing of the gateway holds the journal.

@@ -110,9 +110,19 @@ impl Fleet {
         let mut hosts = Vec::new();
         for number in 1..=N {
             let (token, name) = (enrollment["token"].as_str().unwrap(), format!("laptop-{number}"));
-            hosts.push(Host::enroll(token, &name, self.clock.now(), self.ingest.subscribe()).await);
+            hosts.push(Host::enroll(token, &name, false, self.clock.now(), self.ingest.subscribe()).await);
         }
         hosts.try_into().ok().unwrap()
+    }
+
+    pub async fn enroll_job(&self, token: &str, name: &str) -> Host {
+        Host::enroll(token, name, true, self.clock.now(), self.ingest.subscribe()).await
+    }
+
+    /// How many files the mirror has in the folders with those names.
+    pub fn mirrored_files(&self, folders: &[&str]) -> usize {
+        let tenant = self.folder.path().join(format!("mirror/tenants/{}", self.tenant));
+        folders.iter().filter_map(|folder| fs::read_dir(tenant.join(folder)).ok()).flatten().count()
     }
 
     /// Has a disconnected host act, ship all that it has in one batch, and disconnect again.

@@ -3,6 +3,7 @@
 mod authority;
 mod erasures;
 mod holds;
+mod jobs;
 mod lawful;
 mod life;
 mod restores;

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use countersign_record::{
     Id, Time,
-    schema::{Notice, notice::Kind},
+    schema::{Notice, Retention, notice::Kind, retention},
 };
 
 use super::{
@@ -24,7 +24,7 @@ pub(super) struct Chains {
     chains: BTreeMap<Id, Chain>,
     /// The leaf at which each revoked host was revoked.
     revoked: HashMap<Id, u64>,
-    /// Where the service chain's leaves are, in order.
+    /// Where the leaves of the service walk are, in order.
     service_leaves: Vec<u64>,
     /// The leaf that started the newest generation so far.
     seam_leaf: Option<u64>,
@@ -78,10 +78,10 @@ impl IndexedLeaf {
 
 impl Chains {
     pub fn new(tenant: Id, log_key: VerifyingKey) -> Chains {
-        let service = Chain::new(tenant, Id::SERVICE, log_key, None, Time::default());
+        let own = |id| (id, Chain::new(tenant, id, log_key, None, Time::default()));
         Chains {
             tenant,
-            chains: [(Id::SERVICE, service)].into(),
+            chains: [Id::SERVICE, Id::JOBS].map(own).into(),
             revoked: HashMap::new(),
             service_leaves: Vec::new(),
             seam_leaf: None,
@@ -92,8 +92,9 @@ impl Chains {
         self.chains.len()
     }
 
-    pub fn service(&mut self) -> &mut Chain {
-        self.chains.get_mut(&Id::SERVICE).expect("`new` adds it")
+    /// The job chain if that is named, and otherwise the service chain.
+    pub fn servers(&mut self, id: Id) -> &mut Chain {
+        self.chains.get_mut(&if id == Id::JOBS { id } else { Id::SERVICE }).expect("`new` adds both")
     }
 
     pub fn show_service_leaf(&mut self, index: u64) {
@@ -109,6 +110,10 @@ impl Chains {
         let digest = |bytes: &[u8]| Digest::try_from(bytes).ok();
         let time = at.leaf.time;
         match notice.kind.as_ref()? {
+            // Otherwise a held job could vanish whole, together with its declaration.
+            Kind::Retention(Retention { kind: Some(retention::Kind::ChainsHeld(held)) }) => {
+                held.ends.iter().all(|end| self.host_chain(&end.chain).is_some()).then_some(())?
+            }
             Kind::SealingKeyAdded(_) | Kind::Retention(_) => {}
             Kind::HostEnrolled(enrolled) => {
                 let (host, key) =
@@ -164,7 +169,7 @@ impl Chains {
     }
 
     fn host_chain(&mut self, id: &[u8]) -> Option<&mut Chain> {
-        self.chains.get_mut(&Id::from_slice(id).filter(|id| *id != Id::SERVICE)?)
+        self.chains.get_mut(&Id::from_slice(id).filter(|id| !id.is_servers())?)
     }
 
     /// The chain of a head that its host signed and was free to send. Otherwise reports why not.
@@ -212,7 +217,7 @@ impl Chains {
     }
 
     pub fn hosts(&self) -> impl Iterator<Item = (Id, Id, &Chain)> {
-        self.chains.iter().filter(|(id, _)| **id != Id::SERVICE).map(|(id, chain)| (chain.host, *id, chain))
+        self.chains.iter().filter(|(id, _)| !id.is_servers()).map(|(id, chain)| (chain.host, *id, chain))
     }
 
     /// Certified losses that no later head will show, since their hosts are revoked.
@@ -288,6 +293,12 @@ impl Chain {
     /// Goes on from an authenticated head, whatever came before it.
     pub fn resume_at(&mut self, at: &IndexedLeaf) {
         (self.tip, self.time, self.leaf) = (at.head().tip, at.leaf.time, Some(at.index));
+    }
+
+    /// Goes on from where a pack of the job chain begins, unless that would take its numbers back.
+    pub fn skip_expired_jobs(&mut self, head: &Head, pack: &[u8]) {
+        let before = head.tip.sequence.saturating_sub(pack::entries(pack).count() as u64);
+        self.tip = Tip::of_jobs(head.tenant, before.max(self.tip.sequence));
     }
 
     /// Goes on from an authenticated head whose records, and any since the last, have expired.

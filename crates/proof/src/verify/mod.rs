@@ -287,15 +287,21 @@ impl Verifier {
         let mut keys = std::mem::take(&mut self.keys);
         let report = &mut self.report;
         let Some(at) = self.walk.leaf(leaf, report) else { return Ok(()) };
-        if at.head().chain != Id::SERVICE {
+        let (id, is_of_jobs) = (at.head().chain, at.head().chain == Id::JOBS);
+        if !id.is_servers() || is_of_jobs && (pack.is_empty() || !keys.is_empty()) {
             return Err(OUT_OF_PLACE.into());
         }
         self.chains.show_service_leaf(at.index);
-        self.deletions.note_service_leaf(&at);
-        let entries = self
-            .chains
-            .authenticate(&at, self.may_put_off_signatures, report)
-            .and_then(|chain| chain.follow(&at, pack, false, None, report));
+        if !is_of_jobs {
+            self.deletions.note_service_leaf(&at);
+        }
+        let chain = self.chains.authenticate(&at, self.may_put_off_signatures && !is_of_jobs, report);
+        let entries = chain.and_then(|chain| {
+            if is_of_jobs {
+                chain.skip_expired_jobs(at.head(), pack);
+            }
+            chain.follow(&at, pack, false, None, report)
+        });
         for (sequence, entry) in entries.into_iter().flatten() {
             self.report.service_records += 1;
             if let (Entry::Present(record), Some(key)) = (&entry, keys.get(&sequence))
@@ -307,7 +313,7 @@ impl Verifier {
                 && let Some(notice) = seal::read_clear(record)
                 && notice.ok().and_then(|notice| self.learn(&notice, sequence, &at)).is_none()
             {
-                self.chains.service().fail(Reason::RecordInvalid, sequence, &at, &mut self.report);
+                self.chains.servers(id).fail(Reason::RecordInvalid, sequence, &at, &mut self.report);
             }
         }
         for sequence in keys.into_keys() {
@@ -319,6 +325,9 @@ impl Verifier {
 
     fn learn(&mut self, notice: &Notice, sequence: u64, at: &IndexedLeaf) -> Option<()> {
         match &notice.kind {
+            Some(NoticeKind::HostEnrolled(_) | NoticeKind::HostRevoked(_)) => {}
+            // What binds a verifier for good must not be able to expire.
+            _ if at.head().chain == Id::JOBS => return None,
             Some(NoticeKind::Retention(Retention { kind: Some(kind) })) => {
                 self.deletions.learn(kind, Time::from_ms(notice.at_ms), at, &self.trust, &mut self.report)?
             }
@@ -337,7 +346,7 @@ impl Verifier {
     /// A chain's last head before the range, from which its records in the range go on.
     fn head_before_range(&mut self, leaf: &[u8]) {
         if let Some(at) = self.walk.leaf(leaf, &mut self.report)
-            && at.head().chain != Id::SERVICE
+            && !at.head().chain.is_servers()
             && let Some(chain) = self.chains.authenticate(&at, false, &mut self.report)
         {
             chain.resume_at(&at);
@@ -364,10 +373,18 @@ impl Verifier {
                 });
             }
         }
-        if at.head().chain == Id::SERVICE {
+        // Of a CI job that has expired whole, a proof may still need a leaf.
+        let is_of_expired_job = pack.is_empty()
+            && keys.is_empty()
+            && (at.head().chain == Id::JOBS || self.chains.get(at.head().chain).is_none())
+            && self.deletions.may_expire(at.head().host, at.leaf.time..=at.leaf.time).is_ok();
+        if is_of_expired_job {
+            return Ok(());
+        }
+        if at.head().chain.is_servers() {
             // The first walk must have shown this leaf, with its records.
             if !self.chains.service_leaf_was_shown(at.index) {
-                let service = self.chains.service();
+                let service = self.chains.servers(at.head().chain);
                 service.fail(Reason::RecordsMissing, service.tip.sequence + 1, &at, report);
             }
             return if pack.is_empty() && keys.is_empty() { Ok(()) } else { Err(OUT_OF_PLACE.into()) };

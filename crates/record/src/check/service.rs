@@ -40,6 +40,7 @@ impl Check for act::Kind {
         match self {
             Self::EnrollmentIssued(body) => body.check(),
             Self::EnrollmentWithdrawn(body) => body.check(),
+            Self::EnrollmentSpent(body) => body.check(),
             Self::HostNamed(body) => body.check(),
             Self::HostRetired(body) => body.check(),
             Self::BlockPlaced(body) => body.check(),
@@ -128,6 +129,10 @@ rules! {
     }
     EnrollmentWithdrawn {
         id: ID,
+    }
+    EnrollmentSpent {
+        id: ID,
+        uses_left: SMALL,
     }
     HostNamed {
         host: ID,

@@ -40,7 +40,9 @@ pub(crate) async fn enroll(tenant: &Tenant, request: rpc::EnrollRequest) -> Resu
         ));
     };
 
-    let mut append = service_log::begin(tenant).await?;
+    let is_job = request.ephemeral;
+    let mut append =
+        if is_job { service_log::begin_job(tenant).await? } else { service_log::begin(tenant).await? };
     match super::signing_key(&mut append.transaction, host).await {
         Ok(_) => {}
         Err(Error::NotFound(_)) => {
@@ -50,7 +52,10 @@ pub(crate) async fn enroll(tenant: &Tenant, request: rpc::EnrollRequest) -> Resu
                 (Some(owner), Some(named)) if !owner.eq_ignore_ascii_case(named) => {
                     return Err(Error::Invalid("that token is for another owner; leave out --owner".into()));
                 }
-                (None, Some(named)) => Some(access::spelling_of(&mut append.transaction, named).await?),
+                // A job's records expire, so they must not be what makes a person.
+                (None, Some(named)) if !is_job => {
+                    Some(access::spelling_of(&mut append.transaction, named).await?)
+                }
                 (owner, _) => owner,
             };
             // A system gateway enrols from its own account, and its owner works under another.
@@ -69,13 +74,17 @@ pub(crate) async fn enroll(tenant: &Tenant, request: rpc::EnrollRequest) -> Resu
                 ephemeral: request.ephemeral,
             };
             let named = Entry::act(SERVER, act::Kind::HostNamed(named));
-            service_log::write(&mut append, [Entry::Notice(notice::Kind::HostEnrolled(enrolled)), named])
-                .await?;
+            let entries = [Entry::Notice(notice::Kind::HostEnrolled(enrolled)), named];
+            match is_job {
+                true => service_log::write_job(&mut append, entries).await?,
+                false => service_log::write(&mut append, entries).await?,
+            }
         }
         Err(error) => return Err(error),
     }
     let sealing_key = append.sealing_key().await?;
     service_log::commit(append).await?;
+    service_log::mirror_jobs(tenant).await?;
 
     Ok(rpc::EnrollResponse {
         host: host.to_vec(),

@@ -35,11 +35,17 @@ pub(crate) async fn retire_vanished(tenant: &Tenant, now: Time) -> Result<()> {
 }
 
 async fn end(tenant: &Tenant, host: Id, abandoned: bool) -> Result<()> {
-    let mut append = service_log::begin(tenant).await?;
+    let mut append = service_log::begin_job(tenant).await?;
     if store::hosts::key(&mut append.transaction, host).await?.is_some_and(|host| !host.is_revoked) {
         let retired = act::Kind::HostRetired(HostRetired { host: host.to_vec(), abandoned });
         let revoked = notice::Kind::HostRevoked(HostRevoked { host: host.to_vec() });
-        service_log::write(&mut append, [Entry::act(SERVER, retired), Entry::Notice(revoked)]).await?;
+        let entries = [Entry::act(SERVER, retired), Entry::Notice(revoked)];
+        // Release 0.1.0 declared its jobs on the service chain.
+        let chains = store::chains::of_host(&mut append.transaction, host).await?;
+        match chains.iter().any(|chain| chain.number.unsigned_abs() >= store::chains::JOB_NUMBERS) {
+            true => service_log::write_job(&mut append, entries).await?,
+            false => service_log::write(&mut append, entries).await?,
+        }
     }
     service_log::commit(append).await?;
     service_log::mirror_revocation(tenant, host).await

@@ -35,12 +35,14 @@ pub(super) async fn declared(
     let has_made_up_people =
         tenant.shared.config.is_for_development && Config::DEVELOPMENT_TENANTS.contains(&&*tenant.name);
     let derived = store::audit::declared::Derived::begin(transaction, tenant.id, has_made_up_people).await?;
-    let end = store::chains::service(transaction).await?.tip.sequence;
-    let mut tip = countersign_proof::chain::Tip::genesis(tenant.id, Id::SERVICE);
+    let (mut cursor, end) =
+        (service_log::Cursor::start(tenant), service_log::Cursor::end(transaction).await?);
     let mut rules = retention::DeletionRules::default();
-    while tip.sequence < end {
-        for record in service_log::read_signed(tenant, transaction, &mut tip, end).await? {
-            rules.learn(record.sequence, &record.opened);
+    while cursor.is_before(&end) {
+        for record in cursor.read(tenant, transaction, &end).await? {
+            if record.chain == Id::SERVICE {
+                rules.learn(record.sequence, &record.opened);
+            }
             derived.apply(transaction, tenant.row_keys(), &record).await?;
         }
     }
@@ -128,7 +130,7 @@ impl<'a> BatchReader<'a> {
     pub fn check_filing(&mut self, batch: &StoredBatch) -> Option<(Head, u64)> {
         let leaf = Leaf::parse(&batch.leaf).ok()?;
         let head = *leaf.head.claimed();
-        if head.chain == Id::SERVICE || (batch.pack.is_empty() && batch.index < self.expired_size) {
+        if head.chain.is_servers() || (batch.pack.is_empty() && batch.index < self.expired_size) {
             return None;
         }
         let first = head.tip.sequence.saturating_sub(batch.entries().count() as u64).saturating_add(1);

@@ -79,15 +79,17 @@ impl Exporter<'_> {
     }
 
     async fn walk_service_chain(&mut self) -> Result<()> {
-        let (size, mut sequence) = (self.selection.checkpoint.size, 1);
+        let (size, mut wanted) = (self.selection.checkpoint.size, [1..u64::MAX, 1..u64::MAX]);
         loop {
             let page =
-                log::batches_of_chain(self.tenant, &mut self.selection.snapshot, Id::SERVICE, sequence, 512)
-                    .await?;
+                log::batches_of_server(self.tenant, &mut self.selection.snapshot, wanted.clone()).await?;
             let Some(last) = page.last() else { break };
-            sequence = last.last_sequence + 1;
+            page.iter().for_each(|batch| {
+                wanted[usize::from(batch.chain == Id::JOBS)].start = batch.last_sequence + 1
+            });
+            let has_expired = |batch: &StoredBatch| batch.chain == Id::JOBS && batch.pack.is_empty();
             let mut stops = Vec::new();
-            for batch in page.iter().filter(|batch| batch.index < size) {
+            for batch in page.iter().filter(|batch| batch.index < size && !has_expired(batch)) {
                 stops.extend(self.keys(batch).into_iter().map(|key| (batch.index, key)));
                 stops.push((batch.index, Frame::Batch { leaf: &batch.leaf, pack: &batch.pack }));
             }
@@ -177,7 +179,7 @@ impl Exporter<'_> {
 
     fn batch(&mut self, batch: &StoredBatch) {
         self.position += 1;
-        if batch.chain == Id::SERVICE {
+        if batch.chain.is_servers() {
             return self.writer.push(&Frame::Leaf(&batch.leaf));
         }
         self.keys(batch).iter().for_each(|key| self.writer.push(key));

@@ -18,7 +18,9 @@ pub(crate) use compaction::keep_compacting;
 use countersign_proof::trust::Trust;
 pub(crate) use halt::{Contradiction, Source, halt, hold_against};
 pub(crate) use lookups::{Found, look_up};
-pub(crate) use read::{batches_in, batches_of_chain, batches_of_hosts, batches_until, included, prove};
+pub(crate) use read::{
+    batches_in, batches_of_chain, batches_of_hosts, batches_of_server, batches_until, included, prove,
+};
 pub(crate) use signer::{check_deletions_are_replayed, checkpoint, sign_checkpoints, signer};
 pub(crate) use state::{State, time};
 pub(crate) use witnesses::{cosigned, gather_cosignatures};

@@ -49,6 +49,27 @@ pub(crate) async fn batches_of_chain(
     tenant.learn_keys(transaction).await.map(|()| page)
 }
 
+/// The first of these records of the service chain and of the job chain, as batches in the log's order.
+pub(crate) async fn batches_of_server(
+    tenant: &Tenant,
+    transaction: &mut Transaction,
+    [service, jobs]: [Range<u64>; 2],
+) -> Result<Vec<StoredBatch>> {
+    let (mut both, mut last) = (Vec::new(), u64::MAX);
+    for (chain, wanted) in [(Id::SERVICE, service), (Id::JOBS, jobs)] {
+        if !wanted.is_empty() {
+            let most = (wanted.end - wanted.start).min(256) as i32;
+            let mut page = store::leaves::of_chain(transaction, chain, wanted.start, most).await?;
+            page.retain(|batch| batch.first_sequence < wanted.end);
+            last = page.last().map_or(last, |batch| batch.index.min(last));
+            both.append(&mut page);
+        }
+    }
+    both.retain(|batch| batch.index <= last);
+    both.sort_by_key(|batch| batch.index);
+    tenant.learn_keys(transaction).await.map(|()| both)
+}
+
 /// A page of a chain's batches, backwards from the one that holds `sequence`.
 pub(crate) async fn batches_until(
     tenant: &Tenant,

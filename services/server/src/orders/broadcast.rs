@@ -48,7 +48,8 @@ struct Known {
     /// The last change, and the number of rows.
     blocks: Option<(u64, u64)>,
     published: Option<u64>,
-    hosts: Option<u64>,
+    /// The last change to a host, and the last record of the job chain.
+    hosts: Option<(u64, u64)>,
     /// The acts about blocks that have been verified, by their numbers.
     acts: HashMap<u64, Option<act::Kind>>,
 }
@@ -144,13 +145,14 @@ async fn update_lists(
         *known = Known { generation, ..Known::default() };
     }
     let (published, hosts) = store::published::last_changes(transaction).await?;
+    let (jobs, _) = store::logs::job_sequences(transaction).await?;
     let traits = match known.hosts {
-        Some(last) if last == hosts => Vec::new(),
+        Some(last) if last == (hosts, jobs) => Vec::new(),
         last => {
             load_traits(
                 tenant,
                 transaction,
-                last.filter(|last| *last < hosts).map_or(0, |last| last + 1),
+                last.filter(|(last, _)| *last <= hosts).map_or(0, |(last, _)| last + 1),
                 hosts,
             )
             .await?
@@ -172,11 +174,12 @@ async fn update_lists(
         // If the newest is damaged, gateways keep what they have.
         lists.published = publications.or(lists.published.take());
         for host in traits {
-            is_news |= lists.hosts.insert(host.id, host).is_some();
+            is_news |= lists.hosts.get(&host.id).is_some_and(|old| *old != host);
+            lists.hosts.insert(host.id, host);
         }
         is_news
     });
-    (known.blocks, known.published, known.hosts) = (Some(blocks), Some(published), Some(hosts));
+    (known.blocks, known.published, known.hosts) = (Some(blocks), Some(published), Some((hosts, jobs)));
     Ok(())
 }
 

@@ -7,10 +7,7 @@ use std::{
     time::Duration,
 };
 
-use countersign_proof::{
-    chain::Tip,
-    retention::{HoldScope, Periods},
-};
+use countersign_proof::retention::{HoldScope, Periods};
 use countersign_record::{
     Id, Time,
     schema::{Act, Notice, Retention, act, notice, retention::Kind},
@@ -18,10 +15,13 @@ use countersign_record::{
 use countersign_store::{self as store, Transaction, accounts::Span, effects::Record};
 use tokio::sync::{Mutex, watch};
 
-use super::backlog::InForce;
+use super::{
+    backlog::InForce,
+    known_jobs::{KnownJobs, id},
+};
 use crate::{
     error::{Error, Result},
-    service_log,
+    service_log::Cursor,
     tenant::Tenant,
 };
 
@@ -30,7 +30,7 @@ pub(super) const HOLD_BY_NAME: &str = "hold.host_name";
 
 #[derive(Default)]
 pub(crate) struct DeletionRulesCache {
-    followed: Mutex<(Option<Tip>, Arc<DeletionRules>)>,
+    followed: Mutex<(Option<Cursor>, Arc<DeletionRules>)>,
     /// Apart, so that ingestion need not wait for the chain to be read.
     pub(super) erasures_in_force: watch::Sender<Option<Arc<InForce>>>,
     pub(super) reading_erasures: Mutex<()>,
@@ -46,6 +46,9 @@ pub(crate) struct DeletionRules {
     pub(super) erasures: Vec<Erasure>,
     /// Each chain's host and number.
     pub(super) chains: HashMap<Id, (Id, i64)>,
+    pub(super) jobs: KnownJobs,
+    /// When each chain that the job chain declares began.
+    job_starts: HashMap<Id, Time>,
     /// In lower case.
     host_names: HashMap<Id, String>,
     spans: HashMap<Id, Vec<Span>>,
@@ -94,7 +97,7 @@ pub(super) struct Erasure {
 /// As far as `transaction` sees the service chain. Each call reads only what is new.
 pub(crate) async fn rules(tenant: &Tenant, transaction: &mut Transaction) -> Result<Arc<DeletionRules>> {
     let mut followed = tenant.state::<DeletionRulesCache>().followed.lock().await;
-    let end = store::chains::service(transaction).await?.tip;
+    let end = Cursor::end(transaction).await?;
     let was_begun = followed.0.is_some();
     let mut outcome = follow(tenant, transaction, &mut followed, end).await;
     // A restore may have taken the chain back.
@@ -112,6 +115,15 @@ pub(crate) async fn last_deleted(tenant: &Tenant) -> Result<Vec<(i64, i64)>> {
     for ((chain, _), erased) in &rules.erased {
         last.entry(*chain).and_modify(|last| *last = (*last).max(*erased)).or_insert(*erased);
     }
+    // No certificate says how far it reaches in a CI job.
+    let before = rules.expired_before();
+    last.extend(
+        rules
+            .job_starts
+            .iter()
+            .filter(|(_, start)| **start < before)
+            .map(|(job, _)| (*job, i64::MAX.unsigned_abs())),
+    );
     Ok(last
         .iter()
         .filter_map(|(chain, last)| Some((rules.chains.get(chain)?.1, last.cast_signed())))
@@ -121,20 +133,45 @@ pub(crate) async fn last_deleted(tenant: &Tenant) -> Result<Vec<(i64, i64)>> {
 async fn follow(
     tenant: &Tenant,
     transaction: &mut Transaction,
-    (reached, rules): &mut (Option<Tip>, Arc<DeletionRules>),
-    end: Tip,
+    (reached, rules): &mut (Option<Cursor>, Arc<DeletionRules>),
+    end: Cursor,
 ) -> Result<()> {
-    let mut tip = reached.unwrap_or(Tip::genesis(tenant.id, Id::SERVICE));
-    while tip.sequence < end.sequence {
-        for it in service_log::read_signed(tenant, transaction, &mut tip, end.sequence).await? {
-            Arc::make_mut(rules).learn(it.sequence, &it.opened);
+    let (mut cursor, mut has_swept) = (reached.unwrap_or(Cursor::start(tenant)), false);
+    while cursor.is_before(&end) {
+        for record in cursor.read(tenant, transaction, &end).await? {
+            let was_counting = rules.is_counting();
+            match record.chain {
+                Id::JOBS => Arc::make_mut(rules).learn_job(record.sequence, &record.opened),
+                _ => Arc::make_mut(rules).learn(record.sequence, &record.opened),
+            }
+            has_swept |= was_counting && !rules.is_counting();
         }
-        *reached = Some(tip);
+        *reached = Some(cursor);
     }
-    if tip == end { Ok(()) } else { Err(Error::Damaged("service chain")) }
+    if has_swept {
+        drop_deleted_jobs(transaction, Arc::make_mut(rules)).await?;
+    }
+    if cursor == end { Ok(()) } else { Err(Error::Damaged("service chain")) }
+}
+
+/// Saves their memory. Forgetting a job can only keep its records from being deleted.
+async fn drop_deleted_jobs(transaction: &mut Transaction, rules: &mut DeletionRules) -> Result<()> {
+    let due = Vec::from_iter(rules.jobs.due(rules.expired_before(), &[]).map(|(host, _)| host));
+    let staying = HashMap::<_, _>::from_iter(store::hosts::names(transaction, &due).await?);
+    for host in due.into_iter().filter(|host| !staying.contains_key(host)) {
+        rules.jobs.remove(host);
+        rules.job_starts.remove(&host);
+        rules.chains.remove(&host);
+        rules.host_names.remove(&host);
+        rules.spans.remove(&host);
+    }
+    Ok(())
 }
 
 impl DeletionRules {
+    fn expired_before(&self) -> Time {
+        self.expiries.values().map(|expiry| expiry.before).max().unwrap_or_default()
+    }
     /// The newest version that has taken effect.
     pub(super) fn policy_at(&self, at: Time) -> Option<Policy> {
         self.policies.iter().rfind(|it| it.effective.is_some_and(|effective| effective <= at)).copied()
@@ -195,7 +232,20 @@ impl DeletionRules {
         self.is_counted == Some(false)
     }
 
+    fn learn_job(&mut self, sequence: u64, record: &Record) {
+        self.jobs.learn_from_job_chain(sequence, record);
+        if let Record::Notice(Notice { at_ms, kind: Some(notice::Kind::HostEnrolled(enrolled)) }) = record {
+            self.job_starts.insert(id(&enrolled.host), Time::from_ms(*at_ms));
+        }
+        self.learn_numbered(sequence + store::chains::JOB_NUMBERS, record);
+    }
+
     pub fn learn(&mut self, sequence: u64, record: &Record) {
+        self.jobs.learn_from_service_chain(record);
+        self.learn_numbered(sequence, record);
+    }
+
+    fn learn_numbered(&mut self, sequence: u64, record: &Record) {
         match record {
             Record::Notice(Notice { at_ms, kind: Some(kind) }) => {
                 self.learn_notice(sequence, Time::from_ms(*at_ms), kind)
@@ -336,11 +386,6 @@ impl DeletionRules {
             until: None,
         }));
     }
-}
-
-/// The schema has checked its length.
-fn id(bytes: &[u8]) -> Id {
-    Id::from_slice(bytes).unwrap_or_default()
 }
 
 #[cfg(test)]

@@ -3,7 +3,7 @@
 //! The certificate commits first, and the sweep follows in small steps. So no record is ever gone
 //! without one, and what remains does not grow with the number of steps.
 
-use std::sync::Arc;
+use std::{ops::Range, sync::Arc};
 
 use countersign_api::{FindingKind, Run};
 use countersign_proof::{checkpoint::VerifiedCheckpoint, head::Leaf, retention::Periods};
@@ -13,7 +13,7 @@ use countersign_record::{
 };
 use countersign_store::{self as store, Transaction, findings::Finding, leaves::Due};
 
-use super::{ages, counts, holds, notice, routine, rules, schedule, sweep};
+use super::{DeletionRules, ages, counts, holds, notice, routine, rules, schedule, sweep};
 use crate::{
     error::{Error, Result},
     findings,
@@ -105,21 +105,28 @@ pub(super) async fn certify(tenant: &Tenant) -> Result<Option<u64>> {
     let Some(policy) = rules(tenant, &mut tenant.begin().await?).await?.policy_at(now) else {
         return Ok(None);
     };
-    if !foresee(tenant, Periods { routine: None, ..policy.periods }, now, None).await?.any {
+    let has_due_jobs =
+        |rules: &DeletionRules, before| rules.jobs.due(before, &rules.covers(now, None)).next().is_some();
+    let known = rules(tenant, &mut tenant.begin().await?).await?;
+    if !foresee(tenant, Periods { routine: None, ..policy.periods }, now, None).await?.any
+        && !has_due_jobs(&known, policy.periods.keep.cutoff(now))
+    {
         return Ok(None);
     }
     let (before, ages) = ages::witnessed(tenant, policy.periods.keep, now).await?;
 
     // All that takes long is read before the log is locked. No other certificate can come meanwhile.
     let mut alone = store::expiries::keep_out_exports(tenant.begin().await?).await?;
-    if store::expiries::unswept(&mut alone).await?.is_some() || !due(tenant, before, now, None).await?.any {
+    if store::expiries::unswept(&mut alone).await?.is_some()
+        || !(due(tenant, before, now, None).await?.any || has_due_jobs(&known, before))
+    {
         return Ok(None);
     }
     let checkpoint = log::checkpoint(tenant).await?;
     let state = State::read(tenant, &mut alone).await?;
     let size = store::leaves::first_at(&mut alone, before, checkpoint.size).await?;
     check_last_leaf(tenant, &mut alone, &checkpoint, size, before).await?;
-    let ends = store::leaves::chain_ends(&mut alone, state.expired_size..size).await?;
+    let ends = ends_to_name(tenant, &mut alone, state.expired_size..size).await?;
 
     let undelivered = undelivered(tenant, &mut alone, size).await?;
     let mut append = service_log::begin(tenant).await?;
@@ -140,6 +147,26 @@ pub(super) async fn certify(tenant: &Tenant) -> Result<Option<u64>> {
     }
     service_log::commit(append).await?;
     Ok(Some(record))
+}
+
+/// How far a certificate reaches in each chain. Naming a CI job would keep it declared for good, so that is done only
+/// for one that is still at work, and could send its records again after a restore.
+async fn ends_to_name(
+    tenant: &Tenant,
+    transaction: &mut Transaction,
+    leaves: Range<u64>,
+) -> Result<Vec<(Id, u64)>> {
+    let mut ends = store::leaves::chain_ends(transaction, leaves).await?;
+    let rules = rules(tenant, transaction).await?;
+    let unended = ends
+        .iter()
+        .map(|(chain, _)| *chain)
+        .filter(|chain| rules.jobs.get(*chain).is_some_and(|job| job.ended.is_none()));
+    let tips = store::chains::ends(transaction, Some(unended.collect())).await?;
+    ends.retain(|(chain, end)| {
+        rules.jobs.get(*chain).is_none() || tips.iter().any(|(job, tip)| job == chain && tip > end)
+    });
+    Ok(ends)
 }
 
 /// Leaf times never decrease, so the last leaf proves the age of all, if it is the one that the log signed for.

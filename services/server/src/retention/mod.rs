@@ -12,6 +12,8 @@ mod erasures;
 mod expiry;
 mod hold_view;
 mod holds;
+mod jobs;
+mod known_jobs;
 mod policies;
 mod resent;
 mod routine;

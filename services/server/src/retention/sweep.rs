@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use countersign_proof::{checkpoint::VerifiedCheckpoint, head::Leaf, retention::HoldScope};
 use countersign_store::{self as store, Transaction, leaves::Candidate};
 
-use super::{counts, deletion_rules::Expiry, routine_sweep, rules};
+use super::{counts, deletion_rules::Expiry, jobs, routine_sweep, rules};
 use crate::{
     error::{Error, Result},
     log::{self, State},
@@ -47,6 +47,7 @@ pub(crate) async fn sweep(tenant: &Tenant) -> Result<()> {
         } else {
             let certificate = *rules.expiries.get(&record).ok_or(Error::Damaged("expiry"))?;
             while step(tenant, record, certificate, &checkpoint).await? {}
+            jobs::delete_expired(tenant, certificate, &checkpoint).await?;
         }
         finish(tenant, record).await?;
     }

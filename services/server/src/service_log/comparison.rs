@@ -1,6 +1,8 @@
 //! Notices a database that is behind the mirror.
 
 use countersign_api::FindingKind;
+use countersign_proof::seal::RecordPosition;
+use countersign_record::Id;
 use countersign_store::{self as store, findings::Finding};
 use serde_json::json;
 
@@ -28,9 +30,11 @@ pub(crate) async fn compare_with_mirror(tenant: &Tenant) -> Result<()> {
         Err(error) => return Err(error),
     }
     // A listing finds the later records even if the next one is missing.
-    let ours = last_sequence(tenant).await?;
-    if let Some(theirs) = tenant.shared.mirror.service_after(tenant.id, ours).await?.last() {
-        halt_unless_committed(tenant, *theirs).await?;
+    for chain in [Id::SERVICE, Id::JOBS] {
+        let ours = last_record(tenant, chain).await?;
+        if let Some(&sequence) = tenant.shared.mirror.service_after(ours).await?.last() {
+            halt_unless_committed(tenant, RecordPosition { sequence, ..ours }).await?;
+        }
     }
     match State::read(tenant, &mut tenant.begin().await?).await?.halted {
         Some(_) => Err(Error::Halted),
@@ -40,21 +44,31 @@ pub(crate) async fn compare_with_mirror(tenant: &Tenant) -> Result<()> {
 
 /// Halts the log if the mirror holds the next service record already.
 pub(crate) async fn check_service_chain(tenant: &Tenant) -> Result<()> {
-    let next = last_sequence(tenant).await? + 1;
-    match tenant.shared.mirror.has_service(tenant.id, next).await? {
+    check_chain(tenant, Id::SERVICE).await
+}
+
+pub(super) async fn check_chain(tenant: &Tenant, chain: Id) -> Result<()> {
+    let last = last_record(tenant, chain).await?;
+    let next = RecordPosition { sequence: last.sequence + 1, ..last };
+    match tenant.shared.mirror.has_service(next).await? {
         true => halt_unless_committed(tenant, next).await,
         false => Ok(()),
     }
 }
 
 /// Another replica may have committed and mirrored that record since it was looked for.
-async fn halt_unless_committed(tenant: &Tenant, sequence: u64) -> Result<()> {
-    match last_sequence(tenant).await? < sequence {
+async fn halt_unless_committed(tenant: &Tenant, record: RecordPosition) -> Result<()> {
+    match last_record(tenant, record.host).await?.sequence < record.sequence {
         true => Err(log::halt(tenant, Contradiction::Rollback, Source::Mirror, None).await),
         false => Ok(()),
     }
 }
 
-async fn last_sequence(tenant: &Tenant) -> Result<u64> {
-    Ok(store::chains::service(&mut tenant.begin().await?).await?.tip.sequence)
+async fn last_record(tenant: &Tenant, chain: Id) -> Result<RecordPosition> {
+    let mut transaction = tenant.begin().await?;
+    let sequence = match chain {
+        Id::JOBS => store::logs::job_sequences(&mut transaction).await?.0,
+        _ => store::chains::service(&mut transaction).await?.tip.sequence,
+    };
+    Ok(RecordPosition { tenant: tenant.id, host: chain, sequence })
 }

@@ -33,14 +33,14 @@ pub(crate) async fn lost_records(tenant: &Tenant) -> Result<Arc<LostRecords>> {
     let mut next = store::chains::service(&mut transaction).await?.tip.sequence + 1;
     tenant.learn_keys(&mut transaction).await?;
     drop(transaction);
-    let files = mirror.service_after(tenant.id, next - 1).await?;
+    let files = mirror.service_after(super::place(tenant, next - 1)).await?;
     if files == cached.files && !cached.has_gaps {
         return Ok(cached.clone());
     }
     let (mut opener, mut records, mut has_gaps) = (tenant.opener(), Vec::new(), false);
     for &first in &files {
         has_gaps |= std::mem::replace(&mut next, first) != first;
-        let batch = match mirror.service(tenant.id, first).await {
+        let batch = match mirror.service(super::place(tenant, first)).await {
             Err(Error::DamagedMirror(_)) => None,
             read => read?,
         };
@@ -48,7 +48,7 @@ pub(crate) async fn lost_records(tenant: &Tenant) -> Result<Arc<LostRecords>> {
         for entry in batch.iter().flat_map(|it| pack::entries(&it.pack)) {
             let record = match entry {
                 Ok(pack::Entry::Present(record)) => {
-                    super::signed::open(tenant, &mut opener, next, record).ok()
+                    super::signed::open(&mut opener, super::place(tenant, next), record).ok()
                 }
                 _ => None,
             };

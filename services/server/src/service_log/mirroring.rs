@@ -6,16 +6,14 @@
 use std::{sync::Arc, time::Duration};
 
 use countersign_api::FindingKind;
-use countersign_proof::head::Leaf;
 use countersign_record::Id;
 use countersign_store::{self as store, findings::Finding, leaves::StoredBatch};
 use serde_json::json;
 
-use super::{compare_with_mirror, revoked};
+use super::{compare_with_mirror, jobs, place, revoked, write_batch};
 use crate::{
     error::{Error, Result},
     findings, log,
-    mirror::ServiceBatch,
     tenant::Tenant,
 };
 
@@ -29,13 +27,13 @@ pub(crate) async fn mirror_service_chain(tenant: &Tenant) -> Result<()> {
         let mut batches = page_from(tenant, mirrored.max(1), 64).await?;
         let more = batches.len() > 2;
         if batches.first().is_some_and(|it| it.last_sequence <= mirrored)
-            && !tenant.shared.mirror.has_service(tenant.id, batches.remove(0).first_sequence).await?
+            && !tenant.shared.mirror.has_service(place(tenant, batches.remove(0).first_sequence)).await?
         {
             mend_mirror(tenant).await?;
         }
         let Some(last) = batches.last().map(|batch| batch.last_sequence) else { return Ok(()) };
         for batch in batches {
-            write(tenant, batch).await?;
+            write_batch(tenant, batch, None).await?;
         }
         let mut transaction = tenant.begin().await?;
         store::logs::note_mirrored(&mut transaction, last).await?;
@@ -51,8 +49,8 @@ pub(crate) async fn mend_mirror(tenant: &Tenant) -> Result<bool> {
     let mirror = &tenant.shared.mirror;
     mirror.check_presence(tenant.id).await?;
     let mirrored = mirrored_sequence(tenant).await?;
-    let expected = store::leaves::service_starts(&mut tenant.begin().await?, mirrored).await?;
-    let present = mirror.service_after(tenant.id, 0).await?;
+    let expected = store::leaves::service_starts(&mut tenant.begin().await?, Id::SERVICE, mirrored).await?;
+    let present = mirror.service_after(place(tenant, 0)).await?;
     let missing: Vec<_> = expected.into_iter().filter(|it| !present.contains(it)).collect();
     if let (Some(first), Some(last)) = (missing.first(), missing.last()) {
         let detail = match present.is_empty() {
@@ -68,9 +66,10 @@ pub(crate) async fn mend_mirror(tenant: &Tenant) -> Result<bool> {
     revoked::mirror_missing_revocations(tenant).await?;
     for sequence in &missing {
         for batch in page_from(tenant, *sequence, 1).await? {
-            write(tenant, batch).await?;
+            write_batch(tenant, batch, None).await?;
         }
     }
+    jobs::mirror_missing_jobs(tenant).await?;
     Ok(!missing.is_empty())
 }
 
@@ -110,6 +109,7 @@ pub(crate) async fn mirror_last_checkpoint(tenant: &Tenant) {
 async fn mirror_checkpoint(tenant: &Tenant, note: &str) -> Result<()> {
     tenant.shared.mirror.check_presence(tenant.id).await?;
     mirror_service_chain(tenant).await?;
+    jobs::mirror_jobs(tenant).await?;
     tenant.shared.mirror.set_checkpoint(tenant.id, note).await
 }
 
@@ -119,13 +119,4 @@ async fn mirrored_sequence(tenant: &Tenant) -> Result<u64> {
 
 async fn page_from(tenant: &Tenant, sequence: u64, most: i32) -> Result<Vec<StoredBatch>> {
     log::batches_of_chain(tenant, &mut tenant.begin().await?, Id::SERVICE, sequence, most).await
-}
-
-async fn write(tenant: &Tenant, batch: StoredBatch) -> Result<()> {
-    let head = Leaf::parse(&batch.leaf).map_err(|_| Error::Damaged("log"))?.head.to_bytes();
-    let file = ServiceBatch { head, pack: batch.pack };
-    match tenant.shared.mirror.keep_service(tenant.id, batch.first_sequence, &file).await? {
-        true => Ok(()),
-        false => Err(Error::Damaged("service chain, which differs from the mirror's,")),
-    }
 }

@@ -5,6 +5,7 @@
 
 mod comparison;
 mod history;
+mod jobs;
 mod lost;
 mod mirroring;
 mod replay;
@@ -15,7 +16,7 @@ mod signed;
 pub(crate) use comparison::{check_service_chain, compare_with_mirror};
 use countersign_proof::{
     chain::Tip,
-    head::Head,
+    head::{Head, Leaf},
     pack,
     seal::{self, RecordPosition, Sealer},
 };
@@ -26,18 +27,21 @@ use countersign_record::{
 use countersign_store::{
     self as store, database,
     effects::{Record, ServiceRecord},
+    leaves::StoredBatch,
 };
 pub(crate) use history::{HistoryFilter, history};
+pub(crate) use jobs::{begin_job, mirror_jobs, write_job};
 pub(crate) use lost::{LostRecords, look_for_lost_deletions, lost_records};
 pub(crate) use mirroring::{mend_mirror, mirror_checkpoints, mirror_last_checkpoint, mirror_service_chain};
 pub(crate) use replay::replay;
 pub(crate) use revoked::{declare_losses, mirror_revocation};
 pub(crate) use sealing_keys::{declare_first_key, rotate_sealing_key};
-pub(crate) use signed::{act_at, intact_act_at, read_signed};
+pub(crate) use signed::{Cursor, act_at, intact_act_at};
 
 use crate::{
     error::{Error, Result},
     log::Append,
+    mirror::ServiceBatch,
     tenant::Tenant,
 };
 
@@ -113,42 +117,45 @@ pub(crate) async fn count_deletions(
 
 /// Returns the counts of the attempts that they have erased.
 async fn write_all(append: &mut Append<'_>, entries: Vec<Entry>) -> Result<Vec<DeletedAttempts>> {
-    let (tenant, at_ms) = (append.tenant, append.time().ms());
     let from = tip(append).await?;
+    write_after(append, Id::SERVICE, from, entries).await
+}
+
+async fn write_after(
+    append: &mut Append<'_>,
+    chain: Id,
+    from: Tip,
+    entries: Vec<Entry>,
+) -> Result<Vec<DeletedAttempts>> {
+    let (tenant, at_ms) = (append.tenant, append.time().ms());
     let (mut pack, mut erased) = (pack::Builder::after(from), Vec::new());
     for entry in entries {
-        let sequence = pack.tip().sequence + 1;
+        let place = RecordPosition { tenant: tenant.id, host: chain, sequence: pack.tip().sequence + 1 };
         let record = match entry {
             Entry::Notice(kind) => seal::in_the_clear(&Checked::new(Notice { at_ms, kind: Some(kind) })?),
             Entry::Act { by, reason, kind } => {
                 let sealer =
                     Sealer::new(&append.sealing_key().await?).map_err(|_| Error::Damaged("sealing key"))?;
-                sealer.seal(
-                    place(tenant, sequence),
-                    &Checked::new(Act { at_ms, by, reason, kind: Some(kind) })?,
-                )
+                sealer.seal(place, &Checked::new(Act { at_ms, by, reason, kind: Some(kind) })?)
             }
         };
-        erased.extend(apply(append, sequence, &record).await?);
+        erased.extend(apply(append, place, &record).await?);
         pack.push(pack::Entry::Present(&record));
     }
-    let head = Head {
-        tenant: tenant.id,
-        host: Id::SERVICE,
-        chain: Id::SERVICE,
-        tip: pack.tip(),
-        seen: None,
-        fork: None,
-    };
+    let head = Head { tenant: tenant.id, host: chain, chain, tip: pack.tip(), seen: None, fork: None };
     append.push(head.sign(&tenant.keys.log), from.sequence + 1, pack.finish(), false);
     Ok(erased)
 }
 
 /// Makes a record that is being appended take effect. Returns the counts of the attempts that it has erased.
-async fn apply(append: &mut Append<'_>, sequence: u64, stored: &[u8]) -> Result<Vec<DeletedAttempts>> {
+async fn apply(
+    append: &mut Append<'_>,
+    place: RecordPosition,
+    stored: &[u8],
+) -> Result<Vec<DeletedAttempts>> {
     let leaf = append.size();
     let Append { tenant, transaction, state, .. } = append;
-    let opened = signed::open(tenant, &mut tenant.opener(), sequence, stored)?;
+    let opened = signed::open(&mut tenant.opener(), place, stored)?;
     match &opened {
         Record::Notice(Notice { kind: Some(notice::Kind::SealingKeyAdded(added)), .. }) => {
             state.sealing_key =
@@ -161,7 +168,8 @@ async fn apply(append: &mut Append<'_>, sequence: u64, stored: &[u8]) -> Result<
         _ if deletes(&opened) => tenant.learn_keys(transaction).await?,
         _ => {}
     }
-    let record = ServiceRecord { leaf, sequence, stored: stored.into(), opened };
+    let record =
+        ServiceRecord { chain: place.host, leaf, sequence: place.sequence, stored: stored.into(), opened };
     Ok(store::effects::apply(transaction, tenant.row_keys(), &record).await?)
 }
 
@@ -179,6 +187,16 @@ pub(crate) async fn commit(append: Append<'_>) -> Result<()> {
     let tenant = append.tenant;
     append.commit().await?;
     mirror_service_chain(tenant).await
+}
+
+/// Writes one batch of either of the server's chains to the mirror.
+async fn write_batch(tenant: &Tenant, batch: StoredBatch, after: Option<u64>) -> Result<()> {
+    let head = Leaf::parse(&batch.leaf).map_err(|_| Error::Damaged("log"))?.head.to_bytes();
+    let first = RecordPosition { tenant: tenant.id, host: batch.chain, sequence: batch.first_sequence };
+    match tenant.shared.mirror.keep_service(first, &ServiceBatch { after, head, pack: batch.pack }).await? {
+        true => Ok(()),
+        false => Err(Error::Damaged("service chain, which differs from the mirror's,")),
+    }
 }
 
 /// The number that the next record will have.

@@ -23,6 +23,7 @@ use crate::{
 pub(crate) async fn mirror_revocation(tenant: &Tenant, host: Id) -> Result<()> {
     tenant.shared.mirror.check_presence(tenant.id).await?;
     super::mirror_service_chain(tenant).await?;
+    super::mirror_jobs(tenant).await?;
     mirror_last_heads(tenant, host).await
 }
 

@@ -4,12 +4,13 @@ use countersign_proof::{
     chain::Tip,
     head::{Leaf, SignedHead},
     pack,
-    seal::{self, Opener},
+    seal::{self, Opener, RecordPosition},
 };
 use countersign_record::{Id, schema::Act};
 use countersign_store::{
     self as store, Transaction,
     effects::{Record, ServiceRecord},
+    leaves::StoredBatch,
 };
 
 use crate::{
@@ -20,11 +21,11 @@ use crate::{
 
 pub(super) const DAMAGED: Error = Error::Damaged("service record");
 
-pub(super) fn open(tenant: &Tenant, opener: &mut Opener, sequence: u64, record: &[u8]) -> Result<Record> {
+pub(super) fn open(opener: &mut Opener, place: RecordPosition, record: &[u8]) -> Result<Record> {
     match seal::read_clear(record) {
         Some(notice) => notice.map(|notice| Record::Notice(notice.into_inner())).map_err(|_| DAMAGED),
         None => {
-            let act = opener.open::<Act>(super::place(tenant, sequence), record);
+            let act = opener.open::<Act>(place, record);
             act.map(|act| Record::Act(act.into_inner())).map_err(|_| DAMAGED)
         }
     }
@@ -33,13 +34,13 @@ pub(super) fn open(tenant: &Tenant, opener: &mut Opener, sequence: u64, record: 
 /// The numbered records of `pack`, if they lead from `from` to `head` and the log's key signed that.
 pub(super) fn follow<'p>(
     tenant: &Tenant,
+    chain: Id,
     from: Tip,
     head: &SignedHead,
     pack: &'p [u8],
 ) -> Option<Vec<(u64, &'p [u8])>> {
-    let head = head
-        .verify(tenant.log.key())
-        .filter(|it| it.chain == Id::SERVICE && it.tip.sequence > from.sequence)?;
+    let head =
+        head.verify(tenant.log.key()).filter(|it| it.chain == chain && it.tip.sequence > from.sequence)?;
     let mut entries = Vec::new();
     pack::follow(from, head.tip, pack, |tip, entry| entries.push((tip.sequence, entry))).ok()?;
     let present = |(sequence, entry)| match entry {
@@ -49,39 +50,85 @@ pub(super) fn follow<'p>(
     entries.into_iter().map(present).collect()
 }
 
-/// The next records after `tip`, which moves past them. There are none once it has reached `end`.
-pub(crate) async fn read_signed(
+/// How far the server's two chains have been read.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) struct Cursor {
+    service: Tip,
+    jobs: u64,
+}
+
+impl Cursor {
+    pub fn start(tenant: &Tenant) -> Cursor {
+        Cursor { service: Tip::genesis(tenant.id, Id::SERVICE), jobs: 0 }
+    }
+
+    /// The job chain comes second, so that it has every job that the service chain names.
+    pub async fn end(transaction: &mut Transaction) -> Result<Cursor> {
+        let service = store::chains::service(transaction).await?.tip;
+        Ok(Cursor { service, jobs: store::logs::job_sequences(transaction).await?.0 })
+    }
+
+    pub fn is_before(&self, end: &Cursor) -> bool {
+        self.service.sequence < end.service.sequence || self.jobs < end.jobs
+    }
+
+    /// The next records, in the log's order. It moves past them only if it succeeds.
+    pub async fn read(
+        &mut self,
+        tenant: &Tenant,
+        transaction: &mut Transaction,
+        end: &Cursor,
+    ) -> Result<Vec<ServiceRecord>> {
+        let wanted = [self.service.sequence + 1..end.service.sequence + 1, self.jobs + 1..end.jobs + 1];
+        let page = log::batches_of_server(tenant, transaction, wanted).await?;
+        let (mut reached, mut opener, mut records) = (*self, tenant.opener(), Vec::new());
+        if page.is_empty() {
+            // Only the job chain may lack records.
+            (self.service.sequence >= end.service.sequence).then_some(()).ok_or(DAMAGED)?;
+            reached.jobs = end.jobs;
+        }
+        for batch in page {
+            if batch.chain == Id::SERVICE {
+                reached.service = open_batch(tenant, &mut opener, reached.service, &batch, &mut records)?;
+            } else {
+                let from = Tip::of_jobs(tenant.id, batch.first_sequence.saturating_sub(1));
+                if !batch.pack.is_empty() {
+                    open_batch(tenant, &mut opener, from, &batch, &mut records)?;
+                }
+                reached.jobs = batch.last_sequence;
+            }
+            tokio::task::yield_now().await;
+        }
+        *self = reached;
+        Ok(records)
+    }
+}
+
+/// Adds its records to `records`, and gives its tip.
+fn open_batch(
     tenant: &Tenant,
-    transaction: &mut Transaction,
-    tip: &mut Tip,
-    end: u64,
-) -> Result<Vec<ServiceRecord>> {
-    let (mut opener, mut records) = (tenant.opener(), Vec::new());
-    if tip.sequence >= end {
-        return Ok(records);
+    opener: &mut Opener,
+    from: Tip,
+    batch: &StoredBatch,
+    records: &mut Vec<ServiceRecord>,
+) -> Result<Tip> {
+    let (head, chain) = (Leaf::parse(&batch.leaf).map_err(|_| DAMAGED)?.head, batch.chain);
+    for (sequence, stored) in follow(tenant, chain, from, &head, &batch.pack).ok_or(DAMAGED)? {
+        let opened = open(opener, RecordPosition { tenant: tenant.id, host: chain, sequence }, stored)?;
+        records.push(ServiceRecord { chain, leaf: batch.index, sequence, stored: stored.into(), opened });
     }
-    let most = (end - tip.sequence).min(256) as i32;
-    for batch in log::batches_of_chain(tenant, transaction, Id::SERVICE, tip.sequence + 1, most).await? {
-        if tip.sequence >= end {
-            break;
-        }
-        let head = Leaf::parse(&batch.leaf).map_err(|_| DAMAGED)?.head;
-        for (sequence, stored) in follow(tenant, *tip, &head, &batch.pack).ok_or(DAMAGED)? {
-            let opened = open(tenant, &mut opener, sequence, stored)?;
-            records.push(ServiceRecord { leaf: batch.index, sequence, stored: stored.into(), opened });
-        }
-        *tip = head.claimed().tip;
-        tokio::task::yield_now().await;
-    }
-    Some(records).filter(|records| !records.is_empty()).ok_or(DAMAGED)
+    Ok(head.claimed().tip)
 }
 
 /// Anyone can seal an act, since the key for that is public, so this too checks the signature over it.
 pub(crate) async fn act_at(tenant: &Tenant, transaction: &mut Transaction, sequence: u64) -> Result<Act> {
     let before = store::leaves::before(transaction, Id::SERVICE, sequence).await?;
     let before = before.map(|leaf| Leaf::parse(&leaf)).transpose().map_err(|_| DAMAGED)?;
-    let mut tip = before.map_or(Tip::genesis(tenant.id, Id::SERVICE), |leaf| leaf.head.claimed().tip);
-    let records = read_signed(tenant, transaction, &mut tip, sequence).await?;
+    let from = before.map_or(Tip::genesis(tenant.id, Id::SERVICE), |leaf| leaf.head.claimed().tip);
+    let mut records = Vec::new();
+    for batch in log::batches_of_chain(tenant, transaction, Id::SERVICE, sequence, 1).await? {
+        open_batch(tenant, &mut tenant.opener(), from, &batch, &mut records)?;
+    }
     match records.into_iter().find(|it| it.sequence == sequence).map(|it| it.opened) {
         Some(Record::Act(act)) => Ok(act),
         _ => Err(DAMAGED),

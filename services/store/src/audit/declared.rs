@@ -115,11 +115,13 @@ impl Derived {
         Ok(lines)
     }
 
-    /// The number of each chain that has lost records, with the last of them.
+    /// The number of each chain that has lost records, with the last of them. No certificate says that of a CI job.
     pub async fn deleted(&self, transaction: &mut Transaction) -> Result<Vec<(i64, i64)>> {
-        transaction
-            .all("SELECT number, deleted_sequence FROM derived_chains WHERE deleted_sequence > 0", &[])
-            .await
+        let sql = "SELECT number, CASE WHEN is_old_job THEN $3 ELSE deleted_sequence END FROM (
+                SELECT c.*, c.number >= $2 AND h.enrolled_ms < (SELECT max(before_ms) FROM derived_expiries WHERE NOT routine) AS is_old_job
+                FROM derived_chains c JOIN derived_hosts h ON h.id = c.host
+            ) c WHERE deleted_sequence > 0 OR is_old_job";
+        transaction.all(sql, &[&chains::JOB_NUMBERS, &i64::MAX]).await
     }
 
     /// Returns how many rows it removed, and how many it added.

@@ -42,15 +42,13 @@ from_row!(Candidate {
 pub async fn candidates(transaction: &mut Transaction, below: u64, most: i64) -> Result<Vec<Candidate>> {
     let leaves = sql::LEAVES_OF_RUN;
     let sql = format!(
-        "SELECT {}, l.kept, c.host, c.number, {} AS previous_ms, {} AS next_has_pack,
-             l.index + 1 IN (SELECT size FROM pinned_tree_sizes WHERE tenant = $1
-                             UNION ALL SELECT size FROM cosignatures WHERE tenant = $1) AS is_pinned
+        "SELECT {}, l.kept, c.host, c.number, {} AS previous_ms, {} AS next_has_pack, {IS_PINNED} AS is_pinned
          FROM (
              SELECT l.index FROM (
                  SELECT * FROM runs run WHERE tenant = $1 AND last_index <= ($2 | 63)
-                   AND EXISTS (SELECT FROM {leaves} WHERE l.index < $2 AND l.chain <> $3 OFFSET 0)
+                   AND EXISTS (SELECT FROM {leaves} WHERE l.index < $2 AND l.chain > $3 OFFSET 0)
                  ORDER BY last_index DESC LIMIT 32
-             ) run, {leaves} WHERE l.index < $2 AND l.chain <> $3 ORDER BY l.index DESC LIMIT $4
+             ) run, {leaves} WHERE l.index < $2 AND l.chain > $3 ORDER BY l.index DESC LIMIT $4
          ) w, LATERAL {} l, LATERAL (SELECT host, number FROM chains WHERE tenant = $1 AND id = l.chain OFFSET 0) c
          ORDER BY w.index DESC",
         sql::WITHOUT_PACK,
@@ -58,7 +56,35 @@ pub async fn candidates(transaction: &mut Transaction, below: u64, most: i64) ->
         sql::value_at("kept IS NOT NULL", &sql::holding("l.chain", "(l.last_sequence + 1)")),
         sql::leaf_at("w.index"),
     );
-    transaction.all(&sql, &[&below, &Id::SERVICE, &most]).await
+    transaction.all(&sql, &[&below, &Id::JOBS, &most]).await
+}
+
+/// Whether the leaf `l` ends a tree that someone may ask for a proof from.
+const IS_PINNED: &str = "l.index + 1 IN (SELECT size FROM pinned_tree_sizes WHERE tenant = $1
+                                         UNION ALL SELECT size FROM cosignatures WHERE tenant = $1)";
+
+/// One of the leaves that are left of a CI job.
+pub struct JobLeaf {
+    /// Without its pack.
+    pub batch: StoredBatch,
+    pub kept: Option<i32>,
+    pub is_pinned: bool,
+}
+
+from_row!(JobLeaf { kept, is_pinned; |row| batch: StoredBatch::from_row(row)? });
+
+/// Those of the job's own chain, and those of the job chain that begin with one of `records`.
+pub async fn of_job(transaction: &mut Transaction, job: Id, records: &[u64]) -> Result<Vec<JobLeaf>> {
+    let sql = format!(
+        "SELECT {}, l.kept, {IS_PINNED} AS is_pinned FROM (
+             SELECT unnest(indexes) AS index FROM chain_leaves WHERE tenant = $1 AND chain = $2
+             UNION SELECT {} FROM unnest($4) AS r (sequence)
+         ) w, LATERAL {} l WHERE l.chain = $2 OR l.chain = $3 AND l.first_sequence = ANY($4)",
+        sql::WITHOUT_PACK,
+        sql::holding("$3", "r.sequence"),
+        sql::leaf_at("w.index"),
+    );
+    transaction.all(&sql, &[&job, &Id::JOBS, &records]).await
 }
 
 /// Whether a proof of some leaf needs the hashes in the row `s`.

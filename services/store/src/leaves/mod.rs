@@ -19,7 +19,9 @@ pub use by_chain::unlisted;
 use countersign_proof::{Digest, retention::HoldScope, tree::Subtree};
 use countersign_record::{Id, Time};
 pub(crate) use deletion::leave_digests_of;
-pub use deletion::{Candidate, candidates, delete, drop_unneeded_hashes, leave_digests, pin_tree_size};
+pub use deletion::{
+    Candidate, JobLeaf, candidates, delete, drop_unneeded_hashes, leave_digests, of_job, pin_tree_size,
+};
 pub use pages::{each_holding, in_range, of_chain, of_hosts, until};
 use run::Run;
 pub use run::{StoredBatch, StoredLeaf};
@@ -101,6 +103,13 @@ pub async fn time_from(transaction: &mut Transaction, index: u64) -> Result<Opti
     transaction.one(&format!("SELECT {}", sql::first_from("times", "$2")), &[&index]).await
 }
 
+/// The last leaf that the server took before `time`, and the first that it took from then on.
+pub async fn around(transaction: &mut Transaction, time: Time, size: u64) -> Result<[Option<u64>; 2]> {
+    let start = first_at(transaction, time, size).await?;
+    let first = transaction.one(&format!("SELECT {}", sql::first_from("indexes", "$2")), &[&start]).await?;
+    Ok([start.checked_sub(1), first])
+}
+
 /// When the server took that record.
 pub(crate) async fn time_of(
     transaction: &mut Transaction,
@@ -125,7 +134,7 @@ pub async fn first_at(transaction: &mut Transaction, time: Time, size: u64) -> R
     Ok(range.start)
 }
 
-/// Each leaf `l` of the service chain, which is `$2`, and its entry `e` in that chain's list.
+/// Each leaf `l` of the server's chain `$2`, and its entry `e` in that chain's list.
 fn service_leaves() -> String {
     format!(
         "chain_leaves filed, unnest(sequences, indexes) AS e (sequence, index), LATERAL {} l
@@ -134,11 +143,20 @@ fn service_leaves() -> String {
     )
 }
 
-/// The first record of each of the service chain's leaves, up to the record `last`.
-pub async fn service_starts(transaction: &mut Transaction, last: u64) -> Result<Vec<u64>> {
-    let sql =
-        format!("SELECT l.first_sequence FROM {} AND e.sequence <= $3 ORDER BY e.sequence", service_leaves());
-    transaction.all(&sql, &[&Id::SERVICE, &last]).await
+/// The first record of each leaf of one of the server's chains, up to the record `last`, unless it has expired.
+pub async fn service_starts(transaction: &mut Transaction, chain: Id, last: u64) -> Result<Vec<u64>> {
+    let sql = format!(
+        "SELECT l.first_sequence FROM {} AND e.sequence <= $3 AND (l.kept IS NOT NULL OR $2 = $4) ORDER BY e.sequence",
+        service_leaves()
+    );
+    transaction.all(&sql, &[&chain, &last, &Id::SERVICE]).await
+}
+
+/// The last service record before that leaf.
+pub async fn service_record_before(transaction: &mut Transaction, leaf: u64) -> Result<u64> {
+    let sql = "SELECT sequences[width_bucket($3 - 1, indexes)] FROM chain_leaves
+               WHERE tenant = $1 AND chain = $2 AND indexes[1] < $3 ORDER BY part DESC LIMIT 1";
+    Ok(transaction.optional(sql, &[&Id::SERVICE, &leaf]).await?.unwrap_or(0))
 }
 
 /// The first service record that the server took at that time or later.
@@ -155,10 +173,10 @@ pub async fn first_service_record_at(transaction: &mut Transaction, time: Time) 
 /// Each host's chain in the range, with its last record there.
 pub async fn chain_ends(transaction: &mut Transaction, range: Range<u64>) -> Result<Vec<(Id, u64)>> {
     let sql = format!(
-        "SELECT chain, max(last_sequence) FROM {} l WHERE chain <> $4 GROUP BY chain",
+        "SELECT chain, max(last_sequence) FROM {} l WHERE chain > $4 GROUP BY chain",
         sql::leaves_in("$2", "$3")
     );
-    transaction.all(&sql, &[&range.start, &range.end, &Id::SERVICE]).await
+    transaction.all(&sql, &[&range.start, &range.end, &Id::JOBS]).await
 }
 
 /// A host's chain within a range of the log.
@@ -172,13 +190,14 @@ pub struct Stretch {
 pub async fn stretches(transaction: &mut Transaction, range: Range<u64>) -> Result<Vec<Stretch>> {
     let sql = format!(
         "SELECT c.last, {} FROM (
-             SELECT chain, min(first_sequence) AS first, max(index) AS last FROM {} l WHERE chain <> $4 GROUP BY chain
-         ) c",
+             SELECT chain, min(first_sequence) AS first, max(index) AS last FROM {} l WHERE chain > $4 GROUP BY chain
+         ) c WHERE c.last >= (SELECT expired_size FROM logs WHERE tenant = $1)
+             OR EXISTS (SELECT FROM chains WHERE tenant = $1 AND id = c.chain OFFSET 0)",
         sql::before("c.chain", "c.first"),
         sql::leaves_in("$2", "$3")
     );
     let chains: Vec<(u64, Option<u64>)> =
-        transaction.all(&sql, &[&range.start, &range.end, &Id::SERVICE]).await?;
+        transaction.all(&sql, &[&range.start, &range.end, &Id::JOBS]).await?;
     let wanted = Vec::from_iter(chains.iter().flat_map(|&(last, earlier)| earlier.into_iter().chain([last])));
     let leaves = HashMap::<_, _>::from_iter(at(transaction, &wanted).await?);
     let stretch = |(last, earlier): (u64, Option<u64>)| {

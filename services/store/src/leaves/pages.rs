@@ -26,7 +26,7 @@ pub async fn of_hosts(
     most: i32,
 ) -> Result<Vec<StoredBatch>> {
     let Some(person) = person else {
-        return page(transaction, range, None, most, |chain| chain != Id::SERVICE).await;
+        return page(transaction, range, None, most, |chain| !chain.is_servers()).await;
     };
     let sql = "SELECT c.id FROM chains c JOIN accounts p ON p.tenant = $1 AND p.host = c.host
         WHERE c.tenant = $1 AND lower(p.person) = lower($2)";

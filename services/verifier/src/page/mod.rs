@@ -8,7 +8,7 @@ use countersign_proof::{
     verify::{Ages, Problem, RecordCounts, Report, RetentionSummary},
 };
 use countersign_record::{
-    Id, Period, Time,
+    Period, Time,
     text::{counted, grouped, visible},
 };
 use maud::{DOCTYPE, Markup, PreEscaped, Render, html};
@@ -155,7 +155,7 @@ fn problems(report: &Report) -> Markup {
     let place = |problem: &Problem| {
         html! {
             @match problem.host {
-                Some(host) if host == Id::SERVICE => "The server's own records",
+                Some(host) if host.is_servers() => "The server's own records",
                 Some(host) => { "Host " code { (host) } }
                 None => "The file as a whole",
             }
