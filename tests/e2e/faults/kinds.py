@@ -11,6 +11,7 @@ from faults.agents import AGENTS
 from faults.machine import Clock
 from faults.relay import Direction, Fate, Relay
 from faults.rig import Rig, within
+from faults.upkeep import kill_during_compaction, kill_during_migration
 from harness.process import Daemon
 
 Fault = Callable[[Rig, Random], AbstractContextManager[bool]]
@@ -197,5 +198,5 @@ QUICK = {
     **_named(pause_gateway, lose_commit_reply, lose_acknowledgement),
     **_named(fill_gateway_disk, fill_postgres_disk, jump_gateway_clock, jump_server_clock),
 }
-SLOW = _on_each_link(stall_for_good)
+SLOW = _on_each_link(stall_for_good) | _named(kill_during_compaction, kill_during_migration)
 KINDS = QUICK | SLOW

@@ -108,8 +108,9 @@ class Deployment:
         self._run("pg_dump", "--format=custom", "--file", dump)
         return dump
 
-    def restore(self, dump: Path) -> None:
-        self._run("pg_restore", "--clean", "--if-exists", "--no-owner", "--single-transaction", dump)
+    def restore(self, dump: Path, *, is_empty: bool = False) -> None:
+        clean = [] if is_empty else ["--clean", "--if-exists"]
+        self._run("pg_restore", *clean, "--no-owner", "--single-transaction", dump)
 
     def close(self) -> None:
         for replica in self.replicas:
