@@ -2,8 +2,9 @@
 
 import os
 import secrets
+import shutil
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing
+from contextlib import closing, contextmanager
 from urllib.parse import urlsplit
 
 import psycopg
@@ -11,8 +12,11 @@ import pytest
 
 from harness.deployment import Deployment
 from harness.drill import steady_work
-from harness.process import eventually
+from harness.evidence import assert_each_record_arrived_once
+from harness.first_release import DUMP
+from harness.process import REPOSITORY, eventually
 from harness.reports import clean_reports, findings
+from harness.rules import FORCED_PUSH, alerts, ask_hook, force_push, publish, work
 from harness.whole_life import NO_WAITING, live_a_whole_life
 
 URL = os.environ.get("COUNTERSIGN_CITUS_URL", "")
@@ -36,6 +40,13 @@ def only_user():
 @pytest.fixture
 def cluster(only_user, tmp_path):
     """A deployment in a new database on every node."""
+    with new_database() as url, closing(Deployment(tmp_path, url)) as deployment:
+        deployment.env |= NO_WAITING
+        yield deployment
+
+
+@contextmanager
+def new_database():
     name = f"countersign_{secrets.token_hex(4)}"
     with psycopg.connect(URL) as database:
         coordinator = (database.info.host, database.info.port)
@@ -55,10 +66,15 @@ def cluster(only_user, tmp_path):
         for worker in workers:
             database.execute("select citus_add_node(%s, %s::integer)", worker)
         database.execute(f"alter database {name} set citus.shard_count = 4")
-    with closing(Deployment(tmp_path, url)) as deployment:
-        deployment.env |= NO_WAITING
-        yield deployment
+    yield url
     everywhere(f"drop database {name} with (force)")
+
+
+def undistributed(database):
+    return database.execute(
+        "select table_name::text from information_schema.columns where table_schema = 'public'"
+        " and column_name = 'tenant' except select table_name::text from citus_tables"
+    ).fetchall()
 
 
 def node_of(database, tenant):
@@ -93,17 +109,81 @@ def test_ingest_queries_isolation_retention_and_verification(cluster, new_workst
     live_a_whole_life(server, new_workstation)
 
     with server.database() as database:
-        undistributed = database.execute(
-            "select table_name::text from information_schema.columns where table_schema = 'public'"
-            " and column_name = 'tenant' except select table_name::text from citus_tables"
-        )
-        assert undistributed.fetchall() == []
+        assert undistributed(database) == []
         assert database.execute("select count(distinct tenant) from attempts").fetchone() == (2,)
         with database.transaction():
             database.execute("set local citus.propagate_set_commands = 'local'")
             database.execute("set local role countersign_service; set local countersign.tenant = 2")
             assert database.execute("select distinct tenant from attempts").fetchall() == [(2,)]
     assert "SQLSTATE" not in server.output()
+
+
+def test_rules_alerts_compaction_and_routine_expiry(cluster, new_workstation):
+    server = cluster.start("--citus")
+    workstation = new_workstation(server)
+    publish(workstation, force_push())
+    assert ask_hook(workstation)[0] == "deny"
+    publish(workstation, force_push("alert"))
+    work(workstation, "ls", FORCED_PUSH)
+    assert {it["rule"] for it in alerts(workstation)} == {"force-push"}
+
+    with server.database() as database:
+        while database.execute("select size < 64 from logs").fetchone()[0]:
+            server.enrollment_token()
+        first_block = "select count(*) from runs where last_index < 64"
+        eventually(lambda: database.execute(first_block).fetchone() == (1,), "compaction")
+    terms = ("--keep", "12mo", "--keep-routine", "1ms", "--requirement", "A test", "--owner", "dana")
+    server.run("compliance", "retention", "set", *terms)
+    server.run("compliance", "retention", "run")
+    assert {it["action"]["operation"] for it in workstation.actions()} == {"git.push"}
+    assert [it["retention"]["expired"] for it in clean_reports(server)] == [2, 2]
+    assert findings(server) == [] and "SQLSTATE" not in server.output()
+
+
+def test_a_distributed_database_of_the_first_release_migrates(cluster):
+    shutil.copytree(DUMP.with_name("mirror"), cluster.folder / "mirror")
+    for name in ("root.key", "acme.trust.toml"):
+        shutil.copy(DUMP.with_name(name), cluster.folder)
+    cluster.restore(DUMP, is_empty=True)
+    server = cluster.replica()
+    with server.database() as database:
+        distribute = (REPOSITORY / "services/store/src/database/distribute.sql").read_text()
+        database.execute(distribute.replace("approval_requests", "petitions").replace("subtree_", "stump_"))
+        before = database.execute("select tenant, size, frontier from logs").fetchall()
+        server.operate("migrate")
+        assert undistributed(database) == []
+        assert database.execute("select tenant, size, frontier from logs").fetchall() == before
+    server.up()
+    cluster.tokens["acme"] = server.token_with_every_role()
+    clean_reports(server)
+    assert findings(server, open="true") == []
+
+
+def test_a_dump_is_restored_and_gateways_send_the_rest(cluster, new_workstation):
+    server = cluster.start("--citus")
+    workstation = new_workstation(server)
+    workstation.wait_until_shipped()
+    dump = cluster.back_up()
+    work(workstation, "touch notes")
+    [action] = workstation.actions()
+    server.stop()
+
+    with new_database() as url:
+        server.config_file.write_text(server.config_file.read_text().replace(cluster.database_url, url))
+        cluster.database_url = cluster.owner_url = url
+        cluster.restore(dump, is_empty=True)
+        server.operate("migrate", "--citus")
+        server.up()
+        assert findings(server, open="true") == ["rollback"]
+        server.run("admin", "generation", "start", "--reason", "restored from a dump")
+        last = max(workstation.records())
+        eventually(lambda: workstation.host()["last_sequence"] >= last, "the gateway to resend")
+        assert [it["id"] for it in workstation.actions()] == [action["id"]]
+        assert_each_record_arrived_once(workstation)
+        assert server.verify()["ok"]
+        with server.database() as database:
+            assert undistributed(database) == []
+        server.stop()
 
 
 def test_a_tenant_moves_between_workers_under_load(cluster, new_workstation):

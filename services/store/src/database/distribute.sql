@@ -20,6 +20,8 @@ BEGIN
           AND polrelid NOT IN (SELECT logicalrelid FROM pg_dist_partition)
     LOOP
         PERFORM create_distributed_table(name, 'tenant', colocate_with => 'logs');
+        -- The coordinator would otherwise keep a copy of the rows, which no deletion reaches.
+        PERFORM truncate_local_data_after_distributing_table(name);
     END LOOP;
     PERFORM create_distributed_function('subtree_reach(bigint)');
 END $$;
