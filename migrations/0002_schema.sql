@@ -231,6 +231,7 @@ CREATE TABLE inventory (
     -- A line for each MCP server: its name, transport and host, and whether it is wrapped.
     servers         text NOT NULL,
     servers_dropped bigint NOT NULL,
+    credential_files bigint NOT NULL,
     PRIMARY KEY (tenant, chain, sequence)
 );
 CREATE INDEX ON inventory (host, chain, sequence, tenant) WHERE client IS NULL;

@@ -119,6 +119,7 @@ need_tinyproxy() {
 need_system_tools() {
   has apt-get || return 0
   has curl || install_package curl curl curl
+  has git || install_package Git git git
   has systemd-analyze || install_package systemd-analyze systemd systemd
 }
 
@@ -143,6 +144,7 @@ from_conda_forge() {
 need_production_tools() {
   from_conda_forge operations vault=2.0 kubernetes-helm=4.2 kubernetes-{server,client}=1.34 etcd=3.4 || true
   from_conda_forge postgresql postgresql=18 || true
+  from_conda_forge broker gitea=1.25 gh=2 awscli=2 seaweedfs=4.18 || true
   has apt-get || return 0
   has haproxy || [[ -x /usr/sbin/haproxy ]] || install_package HAProxy haproxy haproxy
   has pgbouncer || [[ -x /usr/sbin/pgbouncer ]] || install_package PgBouncer pgbouncer pgbouncer

@@ -189,10 +189,11 @@ def test_an_agent_that_came_before_the_unlock_hears_of_the_tools(workstation):
     workstation.up()
     wire = workstation.wire(revision="2025-11-25")
     wire.greet()
-    assert wire.ask("tools/list")["tools"] == []
+    [locked] = wire.ask("tools/list")["tools"]
+    assert locked["name"] == "start_deployment" and "countersign unlock" in locked["description"]
     workstation.run("unlock")
     assert wire.receive()["method"] == "notifications/tools/list_changed"
-    assert len(wire.ask("tools/list")["tools"]) == 1
+    assert "locked" not in wire.ask("tools/list")["tools"][0]["description"]
 
 
 def test_a_call_past_1024_open_ones_is_refused_and_recorded(workstation, destination):

@@ -181,6 +181,48 @@ def test_a_users_agent_can_change_no_rule(machine, own_server):
     assert answers() == ["deny", None]
 
 
+def test_the_broker_serves_only_a_passwords_own_account_and_a_vault_can_stay_open(
+    machine, server, destination
+):
+    public = machine / "run"
+    service = Account(machine, SERVICE, machine / str(SERVICE))
+    dana, eli = (Account(machine, it, public) for it in (DANA, ELI))
+    for user in (dana, eli):
+        user.env["HOME"] = str(user.folder)
+    service.run("enroll", "--system", server.enrollment_token("acme"))
+    curl = ["curl", "-sS", "--fail-with-body", destination.url]
+    with ExitStack() as running:
+        start_system_gateway(running, service, dana, public)
+        dana.run(
+            "credential",
+            "add",
+            "deploy",
+            "--bearer",
+            "--url",
+            destination.url,
+            "--broker",
+            stdin="danas-secret",
+        )
+        dana.run("allow", "curl", "--for", "1d")
+        dana.run("unlock", "--keep")
+    with ExitStack() as running:
+        start_system_gateway(running, service, dana, public)
+        assert "queued" in dana.run("run", "--", *curl).stdout
+        line = 'echo "$HTTP_PROXY"; exec cat'
+        holder = dana.start(
+            running, dana.binary, "run", "--", "sh", "-c", line, stdin=subprocess.PIPE, stdout=subprocess.PIPE
+        )
+        leaked = holder.stdout.readline().decode().strip()
+        assert "407" in eli.execute(*curl, "--proxy", leaked).stderr
+        eli.run("run", "--", *curl)
+        assert eli.execute("ls", f"{dana.folder}/.local/state/countersign/broker").status != 0
+        dana.run("lock")
+    assert [it.headers.get("authorization") for it in destination.requests] == ["Bearer danas-secret", None]
+    with ExitStack() as running:
+        start_system_gateway(running, service, dana, public)
+        assert dana.run("status", "--json").json()["locked"]
+
+
 def test_each_user_has_their_own_vault_and_approvals(machine, server, destination):
     state, public = machine / str(SERVICE), machine / "run"
     service, dana, eli = (

@@ -190,7 +190,8 @@ def test_a_vault_reset_ends_only_the_servers_that_were_given_a_secret(workstatio
     plain = workstation.wire([*WRAP, "--", *NOTES])
     assert call(trusted, "add_note", text="a").ok and call(plain, "add_note", text="a").ok
     workstation.run("vault", "reset", "--yes")
-    trusted.process.wait(PATIENCE_SECONDS)
+    workstation.run("unlock")
+    assert trusted.process.wait(PATIENCE_SECONDS) == 1
     assert call(plain, "add_note", text="b").outputs == {"result": 2}
 
 

@@ -142,6 +142,10 @@ impl Client {
         Client::all().find(|client| client.name == name)
     }
 
+    pub fn runs_commands(&'static self, tool: &str) -> bool {
+        self.tool(tool).is_shell()
+    }
+
     /// The name of the tool that runs its command lines.
     pub fn shell_tool(&self) -> &'static str {
         self.tools

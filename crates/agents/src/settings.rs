@@ -31,8 +31,18 @@ pub(crate) struct Settings {
     /// A setting that allows or denies servers by their commands or URLs, which wrapping would change.
     pub pinned_servers: fn(&Layers) -> Option<Setting>,
     pub signs: Signs,
+    /// Absent if no setting has its commands alone read a file first.
+    pub command_start: Option<CommandStart>,
     /// What the user must do after `setup`, if restarting the client is not enough.
     pub after_setup: Option<&'static str>,
+}
+
+/// The variables by which its shell reads a file before each command, and where they are set.
+pub(crate) struct CommandStart {
+    /// Otherwise they are in the file that has the servers.
+    pub is_with_hooks: bool,
+    pub table: &'static [&'static str],
+    pub variables: &'static [&'static str],
 }
 
 /// The two may be the same file.

@@ -86,6 +86,9 @@ pub struct AttemptView {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub port: Option<u32>,
     pub operation: String,
+    /// For a request through the broker: its method, and the template of its route if that is known.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub route: Option<String>,
     /// A repository, a cluster's context, a cloud profile, an infrastructure workspace or an MCP server.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub resource: Option<String>,
@@ -177,6 +180,7 @@ impl AttemptView {
             destination: action.destination,
             port: action.port,
             operation: action.operation,
+            route: action.route,
             resource: action.resource,
             ssh_host_key: action.ssh_host_key,
             remote_account: action.remote_account,

@@ -60,6 +60,9 @@ pub struct ForensicAttempt {
     pub target_digest: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub correlation_id: Option<Id>,
+    /// For a request through the broker: the reported call that was running a command then.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub parent_call_id: Option<Id>,
     #[serde(skip_serializing_if = "Option::is_none")]
     pub retries: Option<u32>,
     #[serde(skip_serializing_if = "Option::is_none")]
@@ -161,6 +164,7 @@ impl ForensicAttempt {
             request_digest: recorded.and_then(|action| action.request_digest.as_ref()).map(hex::encode),
             target_digest: recorded.and_then(|action| action.target_digest.as_ref()).map(hex::encode),
             correlation_id: recorded.and_then(|action| Id::from_slice(action.correlation_id())),
+            parent_call_id: recorded.and_then(|action| Id::from_slice(action.parent_call_id())),
             retries: recorded.and_then(|action| action.retries),
             request_bytes: recorded.map(|action| action.request_bytes),
         }

@@ -21,6 +21,8 @@ pub struct InventoryAgent {
     pub servers: Vec<McpServerView>,
     /// How many more servers it has than a record has room for.
     pub servers_dropped: i64,
+    /// How many well-known files of its account hold a credential in plain text.
+    pub credential_files: i64,
 }
 
 /// One MCP server in one agent's settings.

@@ -35,5 +35,6 @@ mod workstation;
 pub use action::{Action, action};
 pub use call::{Call, note_remotes, steps, steps_and_work};
 pub use class::{classes, gravity, is_class, summary};
+pub use config::ini::settings as ini_settings;
 pub use step::{Step, merged};
 pub use workstation::{Places, Workstation};

@@ -18,29 +18,31 @@ pub struct SecretMatcher(Zeroizing<Vec<String>>);
 
 impl SecretMatcher {
     pub fn of(secrets: &[&str]) -> SecretMatcher {
+        let spellings = SecretMatcher::spellings(secrets);
+        // `withhold` folds ASCII letters alone, since that keeps every position in the text.
+        let folded = spellings.iter().flat_map(|form| [form.to_ascii_lowercase(), form.to_lowercase()]);
+        let mut forms = Zeroizing::new(Vec::from_iter(folded));
+        forms.dedup();
+        SecretMatcher(forms)
+    }
+
+    /// Each encoding of the secrets, in its own letter case.
+    pub fn spellings(secrets: &[&str]) -> Zeroizing<Vec<String>> {
         let mut forms = Zeroizing::new(Vec::new());
         for secret in secrets.iter().filter(|secret| !secret.is_empty()) {
             // An answer often holds JSON inside a JSON string, so the secret may be escaped twice.
             let in_json = json_escaped(secret);
-            let spellings = Zeroizing::new([
-                json_escaped(&in_json),
-                in_json.replace('/', r"\/"),
-                in_json,
-                secret.to_string(),
-            ]);
-            // `withhold` folds ASCII letters alone, since that keeps every position in the text.
-            forms.extend(spellings.iter().flat_map(|form| [form.to_ascii_lowercase(), form.to_lowercase()]));
+            forms.extend([json_escaped(&in_json), in_json.replace('/', r"\/"), in_json, secret.to_string()]);
             forms.push(hex::encode(secret));
             for engine in [STANDARD_NO_PAD, URL_SAFE_NO_PAD] {
-                forms.push(engine.encode(secret).to_lowercase());
+                forms.push(engine.encode(secret));
                 // Inside longer base64, the secret's whole groups of three bytes begin at one of three offsets.
                 let tails = (0..3).filter_map(|offset| secret.as_bytes().get(offset..));
-                let groups = tails.map(|tail| engine.encode(&tail[..tail.len() / 3 * 3]).to_lowercase());
+                let groups = tails.map(|tail| engine.encode(&tail[..tail.len() / 3 * 3]));
                 forms.extend(groups.filter(|form| form.len() >= MIN_FRAGMENT_BYTES));
             }
         }
-        forms.dedup();
-        SecretMatcher(forms)
+        forms
     }
 
     /// Also recognizes a secret that was cut short.

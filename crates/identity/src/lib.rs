@@ -41,6 +41,12 @@ impl Peer {
     pub fn of(socket: impl AsFd) -> io::Result<Peer> {
         os::peer(socket.as_fd())
     }
+
+    /// The peer itself, and not an agent behind it.
+    pub fn process(&self) -> Result<ProcessIdentity, IdentityError> {
+        let process = ProcessIdentity::of(self.pid)?;
+        (self.launched == Some(process.launched)).then_some(process).ok_or(IdentityError::Gone)
+    }
 }
 
 /// One program in one process. A reused pid, or an `exec`, makes another.
@@ -59,6 +65,18 @@ impl ProcessIdentity {
     /// Equal to the [`Claim::key`] of a claim about this process.
     pub fn key(&self) -> (u32, u64) {
         (self.pid, self.launched.as_micros().try_into().unwrap_or(u64::MAX))
+    }
+
+    /// What the process with that [key](ProcessIdentity::key) runs now, if it has not exited.
+    pub fn with_key(key: (u32, u64)) -> Option<ProcessIdentity> {
+        ProcessIdentity::of(key.0).ok().filter(|process| process.key() == key)
+    }
+
+    pub fn parent(&self) -> Option<ProcessIdentity> {
+        // A younger process has only taken the parent's pid.
+        ProcessIdentity::of(os::status(self.pid).ok()?.parent_pid)
+            .ok()
+            .filter(|it| it.launched <= self.launched)
     }
 
     /// How long ago the process was launched.
@@ -109,10 +127,7 @@ pub enum IdentityError {
 /// Finds the agent that a peer speaks for: the nearest ancestor of the shim that is no mere launcher.
 /// A peer whose executable is not named `shim_name` speaks for itself.
 pub fn agent_behind(peer: Peer, shim_name: &str) -> Result<ProcessIdentity, IdentityError> {
-    let mut process = ProcessIdentity::of(peer.pid)?;
-    if peer.launched != Some(process.launched) {
-        return Err(IdentityError::Gone);
-    }
+    let mut process = peer.process()?;
     if executable_name(peer.pid) != shim_name {
         return Ok(process);
     }

@@ -16,6 +16,8 @@ pub const SYSTEM_SOCKET_FOLDER: &str = if cfg!(target_os = "macos") {
 } else {
     "/run/countersign"
 };
+/// The user's own keys to Countersign, which no program that it starts for an agent gets.
+pub const PRIVATE_VARIABLES: [&str; 2] = ["COUNTERSIGN_PASSPHRASE_FILE", "COUNTERSIGN_TOKEN"];
 const SYSTEM_MARK: &str = "system";
 
 /// A state folder or, to the users of a system gateway, the folder of its socket.
@@ -153,6 +155,11 @@ impl Home {
 
     pub fn socket_file(&self) -> PathBuf {
         self.0.join("gateway.sock")
+    }
+
+    /// Where `run` keeps the files that its variables name. None holds a credential.
+    pub fn broker_folder(&self) -> PathBuf {
+        self.0.join("broker")
     }
 
     pub fn certificate_file(&self) -> PathBuf {

@@ -3,6 +3,7 @@
 //! Each message is one line of JSON. The types here check their own form, and do no work of the gateway's.
 
 pub mod approval;
+pub mod broker;
 pub mod capture;
 pub mod client;
 mod connection;

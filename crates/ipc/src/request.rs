@@ -68,6 +68,14 @@ pub enum Request {
         passphrase: Passphrase,
         edit: Option<Edit>,
     },
+    /// Unlocks the vault, and has a system gateway keep its key.
+    KeepOpen {
+        passphrase: Passphrase,
+    },
+    /// The way through the broker, for the process that asks or for the agent that started it.
+    Broker {
+        is_for_agent: bool,
+    },
     Capture(CaptureRequest),
     Wrap(WrapRequest),
     WrappedServer {

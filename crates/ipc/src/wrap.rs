@@ -12,12 +12,14 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 use zeroize::Zeroizing;
 
+/// For one message, or one batch.
+pub const MAX_LINE_BYTES: usize = 64 << 20;
 /// For a command with its arguments, and for a URL.
 const MAX_TARGET_BYTES: usize = 64 << 10;
 const MAX_PATTERNS: usize = 256;
 const MAX_HEADERS: usize = 32;
 
-#[derive(Serialize, Deserialize)]
+#[derive(Clone, Serialize, Deserialize)]
 pub struct WrapRequest {
     /// What records call the server.
     pub name: String,
@@ -140,6 +142,15 @@ fn matches(pattern: &str, tool: &str) -> bool {
     between
         .and_then(|text| middle.split('*').try_fold(text, |text, part| Some(text.split_once(part)?.1)))
         .is_some()
+}
+
+/// The gateway's answer to a `wrap` that asks for nothing impossible.
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Start {
+    Launch(Launch),
+    /// The vault is locked or a block is in force, as this says to the agent.
+    Wait(String),
 }
 
 /// What the shim needs to launch the server's command.

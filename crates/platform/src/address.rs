@@ -38,10 +38,15 @@ pub fn check_host(host: &str) -> Result<(), Unreachable> {
 
 pub fn is_loopback(url: &Url) -> bool {
     url.host().is_some_and(|host| match host {
-        Host::Domain(name) => name == LOCALHOST,
+        Host::Domain(name) => name == LOCALHOST || is_below_localhost(name),
         Host::Ipv4(address) => address.is_loopback(),
         Host::Ipv6(address) => address.is_loopback(),
     })
+}
+
+/// RFC 6761 gives such names to loopback, but not every system's resolver knows that.
+pub fn is_below_localhost(name: &str) -> bool {
+    name.ends_with(".localhost")
 }
 
 /// One bad address condemns the name. Plain HTTP may go to `localhost`, so that must be loopback.

@@ -71,6 +71,24 @@ pub fn allow_many_open_files() {
     }
 }
 
+/// Has this process run the command from now on. It returns only if that fails.
+pub fn become_command(command: &mut std::process::Command) -> io::Error {
+    command.exec()
+}
+
+/// Starts a shell that leads a new process group, and runs `script` once its stdin closes. The kernel closes that even
+/// if this process is killed.
+pub fn watchdog(script: &str) -> io::Result<std::process::Child> {
+    use std::process::{Command, Stdio};
+    Command::new("/bin/sh")
+        .args(["-c", &format!("read -r _; {script}")])
+        .process_group(0)
+        .stdin(Stdio::piped())
+        .stdout(Stdio::null())
+        .stderr(Stdio::null())
+        .spawn()
+}
+
 /// Another account than this process's own.
 #[derive(Clone, Copy)]
 pub struct Account {
@@ -78,7 +96,7 @@ pub struct Account {
     pub gid: u32,
 }
 
-/// Has the command run in that process group, or in a new one for 0, and perhaps as another account.
+/// Has the command run in that process group, and perhaps as another account.
 pub fn confine(command: &mut std::process::Command, group: u32, account: Option<Account>) {
     command.process_group(group.cast_signed());
     if let Some(Account { uid, gid }) = account {

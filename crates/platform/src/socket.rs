@@ -43,6 +43,29 @@ pub async fn connect(path: &Path) -> io::Result<Stream> {
     Stream::connect(address).await
 }
 
+/// The account that holds the other end of a TCP connection on IPv4 loopback. Only Linux tells.
+pub fn owner_of_peer(tcp: &tokio::net::TcpStream) -> Option<u32> {
+    let spelled = |address: io::Result<std::net::SocketAddr>| match address.ok()? {
+        std::net::SocketAddr::V4(at) => {
+            Some(format!("{:08X}:{:04X}", u32::from_ne_bytes(at.ip().octets()), at.port()))
+        }
+        std::net::SocketAddr::V6(_) => None,
+    };
+    let (theirs, ours) = (spelled(tcp.peer_addr())?, spelled(tcp.local_addr())?);
+    // A socket of IPv6 may reach IPv4 too, and then its addresses end in the same digits.
+    ["/proc/net/tcp", "/proc/net/tcp6"].into_iter().find_map(|table| {
+        io::BufRead::lines(io::BufReader::new(File::open(table).ok()?)).map_while(Result::ok).find_map(
+            |line| {
+                let [_, local, remote, _, _, _, _, uid, ..] = Vec::from_iter(line.split_whitespace())[..]
+                else {
+                    return None;
+                };
+                (local.ends_with(&theirs) && remote.ends_with(&ours)).then(|| uid.parse().ok())?
+            },
+        )
+    })
+}
+
 /// Makes `link` lead to the socket at `path`, in place of whatever was there.
 pub fn link(path: &Path, link: &Path) -> io::Result<()> {
     fs::remove_file(link).ok();

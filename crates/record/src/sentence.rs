@@ -142,6 +142,8 @@ fn refusal(result: &Outcome, decision: Decision) -> Option<&'static str> {
         (Cause::CredentialMissing, ..) => "the vault lacks its credential",
         (Cause::RequirementUnmet, ..) => "a lookup did not meet the contract's requirement",
         (Cause::NotAsPublished, ..) => "its contract is not the published one",
+        (Cause::NewCredentials, ..) => "that route hands out new credentials",
+        (Cause::InputRequired, ..) => "the server asked for more input first",
         (Cause::UnknownTool, ..) => "no contract has that name",
         (Cause::Unacknowledged, ..) => "the server had not acknowledged its start, so it did not run",
         (Cause::NoApprover, ..) => "its CI job had no approval for that",
@@ -160,6 +162,7 @@ fn answer(result: &Outcome) -> String {
         (Category::DestinationTimeout, ..) => format!(", which did not answer in {ms} ms"),
         (Category::NetworkFailure, ..) => format!(", but the connection failed after {ms} ms"),
         (Category::LocalFailure, ..) => ", but the gateway failed".into(),
+        (Category::InBackground, ..) => ", which began a task whose end was not seen".into(),
         (Category::Interrupted, ..) => ", but was interrupted before a result".into(),
         (Category::Completed, Some(status), _) => format!(", which answered {status} in {ms} ms"),
         (_, Some(status @ 200..300), _) => {
@@ -268,6 +271,12 @@ fn lifecycle(event: &Lifecycle, host: &str) -> String {
             found_agent(cause, &who(subject, event.local_account(), host))
         }
         Change::VaultCreated => format!("A vault was made for {} on {host}.", event.local_account()),
+        Change::VaultKeptOpen => {
+            format!(
+                "The gateway on {host} keeps the vault of {} open across restarts.",
+                event.local_account()
+            )
+        }
         Change::VaultLocked => format!("The vault of {} on {host} was locked.", event.local_account()),
         Change::VaultUnlocked => format!("The vault of {} on {host} was unlocked.", event.local_account()),
         Change::VaultUnlockedByKeyring => {

@@ -46,7 +46,7 @@ macro_rules! words {
 }
 
 words! {
-    Transport { McpStdio "mcp_stdio", Hook "hook", Spool "spool" }
+    Transport { McpStdio "mcp_stdio", Hook "hook", Spool "spool", Broker "broker" }
     Mode { Standing "standing", Session "session", Call "call", None "none" }
     Decision {
         Approved "approved", Denied "denied", Revoked "revoked", Pending "pending",
@@ -81,7 +81,8 @@ words! {
         CredentialMissing "credential_missing", RequirementUnmet "requirement_unmet",
         UnknownTool "unknown_tool", Unacknowledged "unacknowledged", NoApprover "no_approver",
         NotASuccess "not_a_success",
-        Rule "rule", NotAsPublished "not_as_published"
+        Rule "rule", NotAsPublished "not_as_published",
+        NewCredentials "new_credentials", InputRequired "input_required"
     }
     Unrecorded {
         NotSetUp "not_set_up", SwitchedOff "switched_off", SwitchedOffInProject "switched_off_in_project",
@@ -89,6 +90,7 @@ words! {
         StartedWithoutHooks "started_without_hooks", NeverReported "never_reported"
     }
     Change {
+        VaultKeptOpen "vault_kept_open",
         VaultCreated "vault_created", InventoryBegun "inventory_begun", AgentFound "agent_found",
         Started "started", Stopped "stopped", VaultLocked "vault_locked",
         ReportsMissed "reports_missed", JournalDamaged "journal_damaged", VaultReplaced "vault_replaced",

@@ -5,6 +5,7 @@ mod demo;
 mod exit;
 mod logging;
 pub mod output;
+mod redirect;
 mod remote;
 mod server;
 mod telemetry;
@@ -58,7 +59,8 @@ impl Command {
         use workstation::Command::{Gateway, Run};
         match self {
             Command::Server(server::Command::Server(_)) => Some(Daemon::Server),
-            Command::Workstation(Gateway(_) | Run(_)) => Some(Daemon::Gateway),
+            Command::Workstation(Gateway(_)) => Some(Daemon::Gateway),
+            Command::Workstation(Run(options)) if options.ephemeral => Some(Daemon::Gateway),
             _ => None,
         }
     }

@@ -2,6 +2,7 @@
 
 use countersign_agents::{
     Client,
+    inventory::credential_files,
     setup::{self, Health},
 };
 use countersign_clock::Clock;
@@ -11,6 +12,7 @@ use countersign_ipc::{
     status::{Backlog, Check, Checkup, GatewayStatus, State},
 };
 use countersign_platform::Error;
+use countersign_record::text::counted;
 use serde::Serialize;
 
 use crate::{checkup, control, keyring, service};
@@ -35,6 +37,7 @@ pub async fn examine(home: &Home) -> Report {
         (_, Err(error)) => without_gateway(home, &error).await,
     };
     checks.extend(Client::configurable().map(client));
+    checks.push(credential_files());
     Report {
         ok: checks.iter().all(|check| check.state != State::Fault),
         running,
@@ -125,6 +128,19 @@ fn blocks(gateway: &GatewayStatus) -> Option<Check> {
         }
     };
     Some(Check::new("blocks", state, message))
+}
+
+fn credential_files() -> Check {
+    let found = std::env::home_dir().map(|home| credential_files::in_home(&home)).unwrap_or_default();
+    if found.is_empty() {
+        return Check::new("secrets", State::Ok, "no well-known file holds a credential in plain text");
+    }
+    let message = format!(
+        "an agent can read credentials in {}: ~/{}; `countersign credential import` moves some kinds to the vault",
+        counted(found.len() as u64, "file"),
+        found.join(", ~/")
+    );
+    Check::new("secrets", State::Warning, message)
 }
 
 fn client(client: &'static Client) -> Check {

@@ -3,18 +3,19 @@
 //! A module imports only modules on earlier lines, and holds just the handles that it needs. A test checks the order.
 //!
 //! Layers, lowest first:
-//! 1. journal, vault, program
-//! 2. orders, channel
+//! 1. journal, vault, program, environment, sign_in
+//! 2. orders, channel, import
 //! 3. link, capture
 //! 4. approval, checkup
 //! 5. account
 //! 6. session, control
 //! 7. call, keyring
-//! 8. mcp, wrap, hooks, inventory, service
+//! 8. mcp, wrap, broker, hooks, inventory, service
 //! 9. daemon, doctor
 
 mod account;
 mod approval;
+mod broker;
 mod call;
 pub mod capture;
 mod channel;
@@ -22,7 +23,9 @@ pub mod checkup;
 pub mod control;
 mod daemon;
 pub mod doctor;
+pub mod environment;
 mod hooks;
+pub mod import;
 mod inventory;
 pub mod journal;
 pub mod keyring;
@@ -32,6 +35,7 @@ mod orders;
 pub mod program;
 pub mod service;
 mod session;
+pub mod sign_in;
 #[cfg(test)]
 mod testing;
 mod vault;

@@ -27,12 +27,14 @@ class Reply:
 class Destination:
     """Notes each request, and answers as a deployment service until a test sets `respond`."""
 
-    def __init__(self, tls: ssl.SSLContext | None = None) -> None:
+    def __init__(self, tls: ssl.SSLContext | None = None, protocol: str = "HTTP/1.0") -> None:
         self.requests: list[Request] = []
         self.respond: Callable[[Request], Reply] = self.start_deployment
         destination = self
 
         class Handler(BaseHTTPRequestHandler):
+            protocol_version = protocol
+
             def answer(self) -> None:
                 body = self.rfile.read(int(self.headers.get("content-length", 0)))
                 headers = {name.lower(): value for name, value in self.headers.items()}

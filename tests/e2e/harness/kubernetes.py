@@ -120,6 +120,7 @@ def api_server(folder: Path) -> Iterator[Kubernetes]:
         "tls-cert-file": key,
         "tls-private-key-file": key,
         "token-auth-file": folder / "tokens.csv",
+        "client-ca-file": ca,
         "service-account-key-file": key,
         "service-account-signing-key-file": key,
         "service-account-issuer": "https://localhost",

@@ -27,7 +27,9 @@ def missing(what: str) -> NoReturn:
 
 def tool(name: str) -> str:
     """The path of a program that the test cannot do without."""
-    found = shutil.which(name, path=f"{TOOLS}/operations/bin:{TOOLS}/usr/bin:{os.environ['PATH']}:/usr/sbin")
+    folders = f"{TOOLS}/operations/bin:{TOOLS}/usr/bin:{os.environ['PATH']}:/usr/sbin"
+    # These come last, or their Python and Git would take the place of the system's.
+    found = shutil.which(name, path=folders) or shutil.which(name, path=TOOLS / "broker/bin")
     return found or missing(name)
 
 

@@ -16,7 +16,7 @@ use crate::{
         result,
         transcript::{Tell, Told, Transcript},
     },
-    settings::{Files, Hooks, Managed, Settings, Signs},
+    settings::{CommandStart, Files, Hooks, Managed, Settings, Signs},
     setup::{Layers, Obstacle},
 };
 
@@ -107,6 +107,11 @@ static SETTINGS: Settings = Settings {
         in_path: &["/@anthropic-ai/claude-code", "/claude/versions/"],
         in_home: &[".claude/projects"],
     },
+    command_start: Some(CommandStart {
+        is_with_hooks: true,
+        table: &["env"],
+        variables: &["CLAUDE_ENV_FILE"],
+    }),
     after_setup: None,
 };
 

@@ -16,7 +16,7 @@ use crate::{
         result,
         transcript::{Tell, Told, Transcript},
     },
-    settings::{Files, Hooks, Managed, Settings, Signs},
+    settings::{CommandStart, Files, Hooks, Managed, Settings, Signs},
     setup::{Layers, Obstacle, SERVER},
 };
 
@@ -110,6 +110,11 @@ static SETTINGS: Settings = Settings {
         layers.any(&["mcp_servers"], pins)
     },
     signs: Signs { commands: &["codex"], in_path: &["/@openai/codex"], in_home: &[".codex/sessions"] },
+    command_start: Some(CommandStart {
+        is_with_hooks: false,
+        table: &["shell_environment_policy", "set"],
+        variables: &["BASH_ENV", "ZDOTDIR"],
+    }),
     after_setup: Some("Restart codex, and trust the new hooks under /hooks: until then it skips them."),
 };
 

@@ -98,6 +98,7 @@ static SETTINGS: Settings = Settings {
         in_path: &["/@github/copilot/", "/@github/copilot-linux", "/@github/copilot-darwin", "/copilot-cli/"],
         in_home: &[".copilot/session-state"],
     },
+    command_start: None,
     after_setup: None,
 };
 

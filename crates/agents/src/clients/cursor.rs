@@ -83,6 +83,7 @@ static SETTINGS: Settings = Settings {
         in_path: &["/cursor-agent/versions/"],
         in_home: &[".cursor/extensions", ".cursor/projects"],
     },
+    command_start: None,
     after_setup: None,
 };
 

@@ -98,6 +98,7 @@ static SETTINGS: Settings = Settings {
     server_switch: super::excluded_or_not_allowed,
     pinned_servers: |_| None,
     signs: Signs { commands: &["gemini"], in_path: &["/@google/gemini-cli"], in_home: &[".gemini/tmp"] },
+    command_start: None,
     after_setup: None,
 };
 

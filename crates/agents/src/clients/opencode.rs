@@ -69,5 +69,6 @@ static SETTINGS: Settings = Settings {
         in_path: &["/node_modules/opencode-"],
         in_home: &[".local/share/opencode"],
     },
+    command_start: None,
     after_setup: None,
 };

@@ -73,6 +73,7 @@ static SETTINGS: Settings = Settings {
     server_switch: super::excluded_or_not_allowed,
     pinned_servers: |_| None,
     signs: Signs { commands: &["qwen"], in_path: &["/@qwen-code/qwen-code"], in_home: &[".qwen/projects"] },
+    command_start: None,
     after_setup: None,
 };
 

@@ -94,6 +94,7 @@ static SETTINGS: Settings = Settings {
             "Library/Application Support/Code/User/globalStorage/github.copilot-chat",
         ],
     },
+    command_start: None,
     after_setup: None,
 };
 

@@ -1,5 +1,6 @@
 //! Which agents an account has, whether each is recorded, and which MCP servers it is given. No program is run.
 
+pub mod credential_files;
 mod servers;
 mod version;
 
@@ -50,6 +51,7 @@ pub fn of_account(
     is_silent: impl Fn(&Running) -> bool,
 ) -> BTreeMap<&'static str, FoundAgent> {
     let account = Environment { home: home.into(), root: "/".into(), ..Environment::default() };
+    let credential_files = std::cell::LazyCell::new(|| credential_files::in_home(home).len() as u32);
     let found = |client: &'static Client| {
         let settings = client.settings?;
         let own = Vec::from_iter(
@@ -75,7 +77,16 @@ pub fn of_account(
         let program = own.first().map(|process| process.program.clone()).or_else(installed);
         let (servers, servers_dropped) = servers::list(client, [&account].into_iter().chain(&running));
         let version = program.and_then(|program| version::of(&program));
-        Some((client.name, FoundAgent { version, cause: cause.map(Into::into), servers, servers_dropped }))
+        Some((
+            client.name,
+            FoundAgent {
+                version,
+                cause: cause.map(Into::into),
+                servers,
+                servers_dropped,
+                credential_files: *credential_files,
+            },
+        ))
     };
     Client::all().filter_map(found).collect()
 }

@@ -111,14 +111,18 @@ pub fn plugin_url(file: &Path, root: &Path) -> String {
     url::Url::from_file_path(path).map(Into::into).unwrap_or_default()
 }
 
-/// It succeeds in silence even once the program is uninstalled, since a failed hook nags or blocks.
-fn line(layout: &Layout) -> Result<String, Error> {
+/// How a shell runs this program, for this state folder.
+pub fn invocation(layout: &Layout) -> Result<String, Error> {
     let setting = match &layout.home {
         Some(home) => format!("env {HOME_VARIABLE}={} ", shlex::try_quote(home).map_err(Error::refused)?),
         None => String::new(),
     };
-    let program = shlex::try_quote(&layout.program).map_err(Error::refused)?;
-    let line = format!("{setting}{program} hook {} 2>/dev/null || true", layout.client.name);
+    Ok(setting + &shlex::try_quote(&layout.program).map_err(Error::refused)?)
+}
+
+/// It succeeds in silence even once the program is uninstalled, since a failed hook nags or blocks.
+fn line(layout: &Layout) -> Result<String, Error> {
+    let line = format!("{} hook {} 2>/dev/null || true", invocation(layout)?, layout.client.name);
     let is_grouped = matches!(layout.settings.hooks, Hooks::Entries { groups_line: true, .. });
     Ok(if is_grouped { format!("{{ {line}; }}") } else { line })
 }

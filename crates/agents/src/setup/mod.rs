@@ -1,5 +1,6 @@
 //! Edits a client's settings so that it runs our hook and our MCP server, and takes those edits back.
 
+mod broker;
 mod check;
 mod document;
 mod hooks;
@@ -32,7 +33,7 @@ const MOVED_TOKENS: &str = "--undo cannot take a token out of the vault. Its ser
 
 #[derive(Clone, Copy)]
 pub enum Goal {
-    Install { wrap: bool, move_tokens: bool },
+    Install { wrap: bool, move_tokens: bool, broker: bool },
     Undo,
 }
 
@@ -52,8 +53,11 @@ impl Setup {
         let mut plan = Plan::new(&layout, &layout.notes_folder()?)?;
         let Wrapped { secrets, mut notes } = match goal {
             Goal::Undo => take_out(&mut plan, &layout)?,
-            Goal::Install { wrap, move_tokens } => put_in(&mut plan, &layout, wrap, move_tokens)?,
+            Goal::Install { wrap, move_tokens, .. } => put_in(&mut plan, &layout, wrap, move_tokens)?,
         };
+        if let Goal::Install { broker: true, .. } = goal {
+            notes.extend(broker::add(&mut plan, &layout)?);
+        }
         let layers = layout.layers();
         match goal {
             Goal::Install { .. } => {
@@ -103,6 +107,7 @@ fn take_out(plan: &mut Plan, layout: &Layout) -> Result<Wrapped, Error> {
         managed::take_out(plan, layout);
         return Ok(Wrapped::default());
     }
+    broker::remove(plan, layout)?;
     server::remove(plan.servers(), layout);
     hooks::remove(plan.hooks(), layout);
     Ok(Wrapped { secrets: Vec::new(), notes: wrapping::unwrap(plan.servers(), layout)? })

@@ -30,6 +30,8 @@ pub struct Plan {
     /// Every account must be able to read the machine's settings.
     is_public: bool,
     saved: BTreeMap<PathBuf, Footprint>,
+    /// Files of our own that the settings name, each with its text.
+    pub(super) scripts: Vec<(PathBuf, String)>,
 }
 
 /// One file, with its edits.
@@ -45,6 +47,9 @@ struct Footprint {
     /// What it had to create to hold its entries, the file itself being the empty path.
     created: BTreeSet<Vec<String>>,
     wrapped: BTreeSet<Vec<String>>,
+    /// Each wrapped server that was a URL, with the keys that its entry had for that.
+    #[serde(default)]
+    remote: Vec<(Vec<String>, Value)>,
 }
 
 impl Plan {
@@ -61,7 +66,7 @@ impl Plan {
         let hooks = (layout.hooks_file != layout.servers_file).then(|| draft(&layout.hooks_file));
         let servers = draft(&layout.servers_file)?;
         let hooks = hooks.transpose()?;
-        Ok(Plan { servers, hooks, footprint_file, is_public: layout.is_managed, saved })
+        Ok(Plan { servers, hooks, footprint_file, is_public: layout.is_managed, saved, scripts: Vec::new() })
     }
 
     pub(super) fn servers(&mut self) -> &mut Draft {
@@ -80,6 +85,7 @@ impl Plan {
     }
 
     pub fn write(&self) -> Result<(), Error> {
+        self.scripts.iter().try_for_each(|(path, text)| document::replace(path, text.as_bytes(), false))?;
         let mut saved = self.saved.clone();
         for draft in self.drafts().filter(|draft| !draft.changes.is_empty()) {
             let is_ours = draft.document.path.file_stem().is_some_and(|name| name == super::SERVER);
@@ -157,7 +163,16 @@ impl Draft {
         self.footprint.wrapped.insert(owned(server));
     }
 
+    pub fn note_remote(&mut self, server: &[&str], keys: Value) {
+        self.footprint.remote.push((owned(server), keys));
+    }
+
+    pub fn remote_keys(&self, server: &[&str]) -> Option<Value> {
+        self.footprint.remote.iter().rfind(|(path, _)| path == server).map(|(_, keys)| keys.clone())
+    }
+
     pub fn note_unwrapped(&mut self, server: &[&str]) {
+        self.footprint.remote.retain(|(path, _)| path != server);
         self.footprint.wrapped.remove(&owned(server));
     }
 

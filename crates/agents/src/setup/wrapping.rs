@@ -13,6 +13,7 @@ use super::{
     server::point_here,
 };
 
+const REMOTE_KEYS: [&str; 4] = ["url", "httpUrl", "headers", "http_headers"];
 /// What one `wrap` takes.
 const MAX_TOKENS: usize = 5;
 /// A variable or header whose name ends in one of these words holds a token.
@@ -70,6 +71,13 @@ pub fn unwrap(draft: &mut Draft, layout: &Layout) -> Result<Vec<String>, Error> 
                 draft.note_unwrapped(&server.path);
                 draft.set(&server.at(&["command"]), *command)?;
                 (0..4).for_each(|_| draft.remove_item(&server.at(&["args"]), 0));
+                draft.remove(&server.at(&["env", HOME_VARIABLE]));
+                draft.describe(format!("unwrap {}", server.name));
+            }
+            Some(_) if let Some(keys) = draft.remote_keys(&server.path) => {
+                draft.note_unwrapped(&server.path);
+                fields(&keys).try_for_each(|(key, value)| draft.set(&server.at(&[key]), value.clone()))?;
+                ["command", "args"].iter().for_each(|key| draft.remove(&server.at(&[key])));
                 draft.remove(&server.at(&["env", HOME_VARIABLE]));
                 draft.describe(format!("unwrap {}", server.name));
             }
@@ -231,12 +239,22 @@ fn wrap_url(
     if server.entry["type"].is_string() {
         draft.set(&server.at(&["type"]), "stdio")?;
     }
-    for key in ["url", "httpUrl", "headers", "http_headers"] {
+    for key in REMOTE_KEYS {
         draft.remove(&server.at(&[key]));
     }
     point_here(draft, layout, &server.path)?;
     draft.note_wrapped(&server.path);
-    draft.describe(format!("wrap {name}, and move its token into the vault"));
+    if remote.secrets.is_empty() {
+        let had = fields(server.entry).filter(|(key, _)| *key == "type" || REMOTE_KEYS.contains(key));
+        draft.note_remote(&server.path, had.map(|(key, value)| (key, value.clone())).collect());
+        draft.describe(format!("wrap {name}"));
+        wrapped.notes.push(format!(
+            "If {name} wants a sign-in, run `countersign credential add {}-sign-in --mcp --url URL --sign-in` with its URL.",
+            server.recorded_name()
+        ));
+    } else {
+        draft.describe(format!("wrap {name}, and move its token into the vault"));
+    }
     wrapped.secrets.extend(remote.secrets);
     Ok(())
 }
@@ -261,14 +279,14 @@ impl Remote {
         let is_streamable = matches!(entry["type"].as_str(), None | Some("http" | "streamable-http"));
         if !is_streamable || url.trim_end_matches('/').ends_with("/sse") {
             return Err("`wrap` speaks only stdio and streamable HTTP");
-        } else if tokens.is_empty() || signs_in.iter().any(|key| entry.get(key).is_some()) {
-            return Err("the agent itself may sign in to it");
+        } else if signs_in.iter().any(|key| entry.get(key).is_some()) {
+            return Err("its entry has sign-in settings that only the agent can use");
         } else if is_expanded(url)
             || others.iter().any(|header| is_expanded(header))
             || tokens.len() > MAX_TOKENS
         {
             return Err("its URL or headers may vary");
-        } else if !move_tokens {
+        } else if !move_tokens && !tokens.is_empty() {
             return Err("that takes --move-tokens");
         }
         let mut remote =

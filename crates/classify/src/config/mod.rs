@@ -2,7 +2,7 @@
 
 pub mod cloud;
 pub mod git;
-mod ini;
+pub mod ini;
 pub mod kube;
 pub mod ssh;
 

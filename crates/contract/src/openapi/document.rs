@@ -71,6 +71,20 @@ impl Document {
         if operations.is_empty() { Err("it has no operation under `paths`".into()) } else { Ok(operations) }
     }
 
+    /// Each route's template, after the path of its server.
+    pub fn paths(&self) -> Result<Vec<String>, String> {
+        let whole = |operation: &Operation| {
+            let server = self.server(operation).unwrap_or_default();
+            let base = server
+                .split_once("://")
+                .map_or(server, |(_, rest)| rest.find('/').map_or("", |at| &rest[at..]));
+            format!("{}{}", base.trim_end_matches('/'), operation.route)
+        };
+        let mut paths = Vec::from_iter(self.operations()?.iter().map(whole));
+        paths.dedup();
+        Ok(paths)
+    }
+
     /// The title's first word.
     pub fn short_title(&self) -> String {
         let title = self.0["info"]["title"].as_str().unwrap_or_default().to_lowercase();

@@ -154,7 +154,7 @@ impl Restrictions {
 
     /// For a request that the gateway makes or relays.
     pub fn judge(&self, actor: &Actor, action: &schema::Action) -> Judgement {
-        let subject = Subject::new(action, None, None, self.host_labels());
+        let subject = Subject::new(action, actor.client.as_deref(), None, self.host_labels());
         self.judgement(self.block_for(actor, action.credential.as_slice()), &subject)
     }
 

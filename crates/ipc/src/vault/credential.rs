@@ -7,6 +7,8 @@ use serde::{Deserialize, Serialize};
 use url::Url;
 use zeroize::Zeroizing;
 
+use crate::broker::BrokerTerms;
+
 const MAX_URL_BYTES: usize = 2048;
 
 const TOKEN_URL_RULE: &str =
@@ -18,6 +20,9 @@ pub struct CredentialData {
     pub scheme: Scheme,
     pub url: Url,
     pub secret: Zeroizing<String>,
+    /// Present if agents' commands may use it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub broker: Option<Box<BrokerTerms>>,
 }
 
 /// How a secret is presented.
@@ -32,6 +37,10 @@ pub enum Scheme {
     Oauth2(Box<OAuthClient>),
     /// The secret is a private key in OpenSSH's format, for the host that has this key.
     Ssh(HostKey),
+    /// The secret is `KEY_ID:SECRET_KEY`, perhaps with `:SESSION_TOKEN`, and signs requests by Signature Version 4.
+    Aws,
+    /// The secret is a certificate and its private key, in PEM.
+    ClientCertificate,
 }
 
 #[derive(Clone, Serialize, Deserialize)]

@@ -10,14 +10,14 @@ use zeroize::Zeroizing;
 pub use credential::{
     CredentialData, HostKey, OAuthClient, Scheme, check_place, check_web_url, secret_header,
 };
-pub use server_secret::ServerSecret;
+pub use server_secret::{ServerSecret, SignIn};
 
 pub const MAX_SECRET_BYTES: usize = 16 * 1024;
 
 pub type Passphrase = Zeroizing<String>;
 
 /// Opens one vault, and tells nothing of its passphrase.
-#[derive(Default, Serialize, Deserialize)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub struct VaultKey(pub Zeroizing<[u8; 32]>);
 
 impl VaultKey {
@@ -29,6 +29,13 @@ impl VaultKey {
     pub fn to_hex(&self) -> Zeroizing<String> {
         hex::encode(self.0.as_slice()).into()
     }
+}
+
+/// Whether a shell would take it as the name of an environment variable.
+pub fn is_variable_name(name: &str) -> bool {
+    (1..=128).contains(&name.len())
+        && !name.starts_with(|c: char| c.is_ascii_digit())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
 }
 
 /// A change to the vault.
@@ -60,4 +67,7 @@ pub struct CredentialListing {
     /// The fingerprint of the pinned SSH host key.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub host_key: Option<String>,
+    /// Agents' commands may use it.
+    #[serde(default)]
+    pub broker: bool,
 }

@@ -4,13 +4,16 @@
 //! with a contract's credential it would be a way around the contract.
 
 use countersign_platform::Error;
+use countersign_record::Time;
 use http::header::{HeaderName, HeaderValue};
 use serde::{Deserialize, Serialize};
 use url::Url;
 use zeroize::Zeroizing;
 
 use crate::{
-    vault::{CredentialListing, MAX_SECRET_BYTES, check_web_url, secret_header},
+    vault::{
+        CredentialListing, MAX_SECRET_BYTES, OAuthClient, check_web_url, is_variable_name, secret_header,
+    },
     wrap::{Asking, Target},
 };
 
@@ -22,6 +25,20 @@ pub struct ServerSecret {
     slot: String,
     value: Zeroizing<String>,
     asking: Asking,
+    /// Present if the value is an access token that a person signed in for.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub sign_in: Option<Box<SignIn>>,
+}
+
+/// What it takes to get the next access token.
+#[derive(Clone, Serialize, Deserialize)]
+pub struct SignIn {
+    /// Its `scope` is what was granted, and its `audience` the resource indicator.
+    pub client: OAuthClient,
+    pub client_secret: Option<Zeroizing<String>>,
+    pub refresh_token: Option<Zeroizing<String>>,
+    /// Absent if the issuer did not say when the access token lapses.
+    pub renew_at: Option<Time>,
 }
 
 impl ServerSecret {
@@ -45,7 +62,8 @@ impl ServerSecret {
     }
 
     fn new(target: Target, slot: &str, value: Zeroizing<String>) -> Result<ServerSecret, Error> {
-        let secret = ServerSecret { target, slot: slot.into(), value, asking: Asking::default() };
+        let secret =
+            ServerSecret { target, slot: slot.into(), value, asking: Asking::default(), sign_in: None };
         secret.check().map(|()| secret)
     }
 
@@ -55,10 +73,9 @@ impl ServerSecret {
         if !(1..=MAX_SECRET_BYTES).contains(&self.value.len()) || self.value.contains('\0') {
             return Err(Error::usage("give the secret on stdin; it is 1 byte to 16 KiB of text"));
         }
-        let is_variable = (1..=128).contains(&self.slot.len())
-            && self.slot.chars().all(|c| c.is_ascii_alphanumeric() || c == '_');
+        self.sign_in.iter().try_for_each(|sign_in| sign_in.client.check())?;
         match &self.target {
-            Target::Command(_) if is_variable => Ok(()),
+            Target::Command(_) if is_variable_name(&self.slot) => Ok(()),
             Target::Command(_) => Err(Error::usage("--env takes a variable's name alone, such as API_TOKEN")),
             Target::Url(_) if self.as_header().is_none() => {
                 Err(Error::usage("--header takes a header's name alone, and the secret must be one line"))
@@ -79,6 +96,15 @@ impl ServerSecret {
         &self.value
     }
 
+    /// The same secret with a new access token.
+    pub fn renewed(&self, token: &str, sign_in: SignIn) -> ServerSecret {
+        ServerSecret {
+            value: format!("Bearer {token}").into(),
+            sign_in: Some(sign_in.into()),
+            ..self.clone()
+        }
+    }
+
     pub fn as_variable(&self) -> Option<(String, Zeroizing<String>)> {
         matches!(self.target, Target::Command(_)).then(|| (self.slot.clone(), self.value.clone()))
     }
@@ -94,7 +120,8 @@ impl ServerSecret {
             }
             Target::Url(url) => ("mcp header", Url::to_string(url)),
         };
-        let kind = format!("{kind} {}", self.slot);
-        CredentialListing { name: name.into(), kind, url, token_url: None, host_key: None }
+        let token_url = self.sign_in.as_ref().map(|sign_in| sign_in.client.token_url.to_string());
+        let kind = if token_url.is_some() { "mcp sign-in".into() } else { format!("{kind} {}", self.slot) };
+        CredentialListing { name: name.into(), kind, url, token_url, host_key: None, broker: false }
     }
 }

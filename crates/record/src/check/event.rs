@@ -138,6 +138,8 @@ rules! {
         steps_dropped: SMALL,
         delayed: Flag,
         delayed_seconds: SMALL,
+        route: Maybe(OPERATION),
+        parent_call_id: Maybe(ID),
     } => |action| require(
         action.attempt <= action.max_attempts && action.retries < Some(action.attempt),
         "an attempt within its maximum, which retries an earlier one",
@@ -204,6 +206,7 @@ rules! {
         cause: Maybe(OneOf(Unrecorded::ALL)),
         servers: UpTo(limits::MCP_SERVERS, Nested),
         servers_dropped: COUNT,
+        credential_files: SMALL,
     }
     McpServer {
         name: NAME,

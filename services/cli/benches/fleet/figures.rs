@@ -59,6 +59,7 @@ impl Figures {
             ("from action to searchable", "searchable_p99_ms", AtMost(250.0)),
             ("from action to receipt", "receipt_p99_ms", AtMost(1500.0)),
             ("from a record's arrival to its alert at a webhook", "alert_p99_ms", AtMost(2000.0)),
+            ("what the scheduled pass costs a trickle, in percent", "pass_cost_percent", AtMost(20.0)),
             ("what alerts cost a trickle, in percent", "alerts_trickle_cost_percent", AtMost(10.0)),
             ("what alerts cost a backlog, in percent", "alerts_backlog_cost_percent", AtMost(10.0)),
             ("server memory with 10,000 gateways", "server_rss_mib", AtMost(1024.0)),

@@ -12,6 +12,7 @@ mod figures;
 mod gateway;
 mod hook;
 mod host;
+mod pass;
 mod process;
 mod queries;
 mod reported;
@@ -25,7 +26,8 @@ use anyhow::{Result, ensure};
 use figures::Figures;
 use rig::Rig;
 
-const PARTS: [&str; 8] = ["baseline", "backlog", "trickle", "alerts", "gateway", "hook", "crowd", "year"];
+const PARTS: [&str; 9] =
+    ["baseline", "backlog", "trickle", "pass", "alerts", "gateway", "hook", "crowd", "year"];
 const HOSTS: usize = 1000;
 
 fn main() -> Result<()> {
@@ -56,8 +58,11 @@ async fn run(wanted: impl Fn(&str) -> bool) -> Result<()> {
         history = Some(backlog::measure(&rig, &mut figures).await?);
     }
     let mut hosts = Vec::new();
-    if wanted("trickle") {
+    if wanted("trickle") || wanted("pass") {
         hosts = trickle::measure(&rig, &mut figures).await?;
+    }
+    if wanted("pass") {
+        hosts = pass::measure(&mut rig, hosts, &mut figures).await?;
     }
     if wanted("alerts") {
         alerts::measure(&rig, receiver, &mut figures).await?;

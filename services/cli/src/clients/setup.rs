@@ -45,6 +45,9 @@ pub struct Options {
     /// Wrap them, and move their plaintext tokens into the vault, which never gives them back
     #[arg(long)]
     move_tokens: bool,
+    /// Also send the agent's commands through the broker, which adds their credentials
+    #[arg(long, conflicts_with_all = ["managed", "undo", "check"])]
+    broker: bool,
     /// Take out what `setup` put in
     #[arg(long, conflicts_with_all = ["wrap", "move_tokens"])]
     undo: bool,
@@ -100,7 +103,9 @@ pub async fn run(options: Options) -> Outcome {
     }
     let goal = match options.undo {
         true => Goal::Undo,
-        false => Goal::Install { wrap: options.wrap, move_tokens: options.move_tokens },
+        false => {
+            Goal::Install { wrap: options.wrap, move_tokens: options.move_tokens, broker: options.broker }
+        }
     };
     // One agent's broken file must not leave the others unrecorded.
     let (mut reports, mut work, mut failures) = (Vec::new(), Vec::new(), Vec::new());
@@ -251,7 +256,9 @@ fn conclusion(options: &Options, reports: &[Report], gateway_running: bool) -> S
         (true, true) if !changed.is_empty() => {
             " The gateway still runs, for other agents; `countersign service uninstall` removes its service."
         }
-        (false, false) => " Until a gateway runs, reports wait on this machine and no wrapped server starts.",
+        (false, false) => {
+            " Until a gateway runs, reports wait on this machine and wrapped servers wait for it."
+        }
         _ => "",
     };
     done + caveat

@@ -63,13 +63,25 @@ impl Command {
         let mut agents = client.items::<InventoryAgent>(&path, &self.filter, usize::MAX).await?;
         agents.sort_by_key(|agent| (agent.recorded, agent.place.host.clone()));
         let rows = agents.iter().map(|agent| {
-            let InventoryAgent { place, version, cause, .. } = &agent.value;
+            let InventoryAgent { place, version, cause, credential_files, .. } = &agent.value;
+            let files = credential_files.to_string();
             let recorded = cause.as_ref().map_or("yes".into(), |cause| format!("no: {cause}"));
-            [&place.host, &place.account, &cell(&place.person), &place.client, &cell(version), &recorded]
-                .map(String::from)
+            [
+                &place.host,
+                &place.account,
+                &cell(&place.person),
+                &place.client,
+                &cell(version),
+                &recorded,
+                &files,
+            ]
+            .map(String::from)
         });
         self.format.show(&agents, || {
-            output::table(["host", "account", "person", "agent", "version", "recorded"], rows)
+            output::table(
+                ["host", "account", "person", "agent", "version", "recorded", "credential files"],
+                rows,
+            )
         })
     }
 }

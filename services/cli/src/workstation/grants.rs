@@ -27,8 +27,8 @@ pub struct Allow {
     /// Cover only contracts with these effects [default: read,write]
     #[arg(long, value_delimiter = ',', value_parser = ["read", "write", "destructive"], ignore_case = true)]
     effect: Vec<String>,
-    /// Cover only these contracts [default: all that are installed now]
-    #[arg(long, value_name = "NAME", value_delimiter = ',')]
+    /// Cover only these contracts or brokered credentials [default: all that are installed now]
+    #[arg(long, visible_alias = "credential", value_name = "NAME", value_delimiter = ',')]
     contract: Vec<String>,
     /// What runs the script [default: what runs it now, or its #! line]
     #[arg(long, value_name = "PATH")]

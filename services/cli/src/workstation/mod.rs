@@ -2,6 +2,7 @@
 
 mod accept;
 mod approvals;
+mod broker;
 mod capture;
 mod contract;
 mod credential;
@@ -24,7 +25,7 @@ use std::time::Duration;
 use countersign_clock::Clock;
 use countersign_gateway::control;
 use countersign_ipc::{
-    client,
+    Request, client,
     home::Home,
     vault::{Edit, Inventory},
 };
@@ -84,10 +85,11 @@ pub enum Command {
   countersign wrap tracker --credential tracker-token --ask 'delete_*' \\
       --url https://mcp.example.com/mcp")]
     Wrap(wrap::Options),
-    /// Run one CI job as one short-lived host, and exit with its status
-    #[command(after_help = "It enrols with the token in COUNTERSIGN_ENROLLMENT_TOKEN.
+    /// Run a command whose credentials the gateway adds, or with --ephemeral a CI job as a short-lived host
+    #[command(after_help = "A job enrols with the token in COUNTERSIGN_ENROLLMENT_TOKEN.
 
-Example:
+Examples:
+  countersign run -- git push
   countersign run --ephemeral --contract start_deployment.toml --allow coder \\
       --credential 'deploy-production --bearer --url https://deploy.example.com --from-env DEPLOY_TOKEN' \\
       -- coder 'Release the storefront'")]
@@ -130,6 +132,9 @@ Example:
         /// Take the key from the OS keyring, and ask for no passphrase
         #[arg(long)]
         keyring: bool,
+        /// Have a system gateway keep the vault open across its restarts, until `lock`
+        #[arg(long, conflicts_with = "keyring")]
+        keep: bool,
     },
     /// Make the running gateway forget its secrets until `unlock`
     #[command(after_help = "Example:\n  countersign lock")]
@@ -175,10 +180,16 @@ impl Command {
             Command::Revoke { id, format } => grants::revoke(id, format).await,
             Command::Keyring(command) => command.run().await,
             Command::Vault(command) => command.run().await,
-            Command::Unlock { keyring: true } => {
+            Command::Unlock { keep: true, .. } => {
+                let (home, passphrase) = (running_home().await?, vault::passphrase().await?);
+                grants::report_unlocked(
+                    &client::ask::<Vec<_>>(&home, Request::KeepOpen { passphrase }).await?,
+                )
+            }
+            Command::Unlock { keyring: true, .. } => {
                 grants::report_unlocked(&countersign_gateway::keyring::unlock(&running_home().await?).await?)
             }
-            Command::Unlock { keyring: false } => grants::report_unlocked(
+            Command::Unlock { .. } => grants::report_unlocked(
                 &client::unlock(&running_home().await?, vault::passphrase().await?).await?,
             ),
             Command::Lock => {

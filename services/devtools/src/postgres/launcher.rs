@@ -42,15 +42,7 @@ impl Launcher {
             fs::canonicalize(home_path).map_err(at(home_path))?
         };
         let log = private_file(&log_path)?;
-        let mut watchdog = Command::new("/bin/sh");
-        process::confine(&mut watchdog, 0, None);
-        let watchdog = watchdog
-            .args(["-c", "read -r _; kill -INT 0"])
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .spawn()
-            .map_err(at(Path::new("/bin/sh")))?;
+        let watchdog = process::watchdog("kill -INT 0").map_err(at(Path::new("/bin/sh")))?;
         let launcher = Self { binaries, home, home_path, account, log, log_path, watchdog };
         launcher.hand_over(&launcher.home).map_err(at(&launcher.home_path))?;
         Ok(launcher)

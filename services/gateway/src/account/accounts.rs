@@ -7,13 +7,14 @@ use countersign_ipc::{home::Home, vault::Passphrase};
 use countersign_platform::{Error, process};
 use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
 
-use crate::{account::Account, journal::Journal, vault::Vault};
+use super::Account;
+use crate::{journal::Journal, vault::Vault};
 
 const MAX_ACCOUNTS: usize = 256;
 /// Well under the gateway's own limit, so that no user of a system gateway can shut out the others.
 const MAX_CONNECTIONS_PER_USER: usize = 100;
 
-pub(super) struct Accounts {
+pub(crate) struct Accounts {
     pub is_system: bool,
     own_uid: u32,
     by_uid: Mutex<HashMap<u32, Arc<Account>>>,
@@ -25,7 +26,7 @@ pub(super) struct Accounts {
 
 impl Accounts {
     /// Reads every vault that it will serve.
-    pub(super) fn load(
+    pub(crate) fn load(
         home: &Home,
         is_system: bool,
         is_job: bool,
@@ -63,14 +64,23 @@ impl Accounts {
         })
     }
 
-    pub(super) async fn get(&self, uid: u32) -> Result<Arc<Account>, Error> {
+    pub(crate) async fn get(&self, uid: u32) -> Result<Arc<Account>, Error> {
         self.require_served(uid)?;
         let account = self.by_uid.lock().await.get(&uid).filter(|account| account.has_vault()).cloned();
         account.ok_or_else(|| Error::refused("you have no vault yet; `countersign unlock` makes one"))
     }
 
+    /// One vault that stays locked must not stop the others.
+    pub(crate) async fn open_kept_vaults(&self) {
+        for account in self.by_uid.lock().await.values().filter(|_| self.is_system) {
+            if let Err(error) = account.open_if_kept().await {
+                tracing::warn!(account = account.name, "the vault stays locked: {error}");
+            }
+        }
+    }
+
     /// Recording what an account's agents do needs no vault.
-    pub(super) async fn for_recording(&self, uid: u32) -> Result<Arc<Account>, Error> {
+    pub(crate) async fn for_recording(&self, uid: u32) -> Result<Arc<Account>, Error> {
         self.require_served(uid)?;
         let mut by_uid = self.by_uid.lock().await;
         if by_uid.len() >= MAX_ACCOUNTS && !by_uid.contains_key(&uid) {
@@ -81,14 +91,14 @@ impl Accounts {
     }
 
     /// Makes a user's vault, and unlocks it.
-    pub(super) async fn join(&self, uid: u32, passphrase: Passphrase) -> Result<(), Error> {
+    pub(crate) async fn join(&self, uid: u32, passphrase: Passphrase) -> Result<(), Error> {
         let account = self.for_recording(uid).await?;
         account.create_vault(&self.home, passphrase.clone()).await?;
         account.unlock(passphrase).await
     }
 
     /// A connection's share of the gateway, for as long as it is held.
-    pub(super) fn admit(&self, uid: u32) -> Result<OwnedSemaphorePermit, Error> {
+    pub(crate) fn admit(&self, uid: u32) -> Result<OwnedSemaphorePermit, Error> {
         let limit = if self.is_system { MAX_CONNECTIONS_PER_USER } else { Semaphore::MAX_PERMITS };
         let mut connections = self.connections.lock();
         connections.retain(|_, share| share.available_permits() < limit);
@@ -99,7 +109,7 @@ impl Accounts {
     }
 
     /// A session belongs to one account, so no user may speak for another's process.
-    pub(super) fn require_owner(&self, uid: u32, pid: u32) -> Result<(), Error> {
+    pub(crate) fn require_owner(&self, uid: u32, pid: u32) -> Result<(), Error> {
         if !self.is_system || countersign_identity::owner(pid) == Some(uid) {
             return Ok(());
         }

@@ -1,4 +1,4 @@
-//! Unlocking with the vault's key, which its owner keeps in the OS keyring. The key proves no approver.
+//! Unlocking with the vault's key, which the OS keyring or a system gateway keeps. The key proves no approver.
 
 use std::sync::atomic::Ordering;
 
@@ -23,8 +23,15 @@ impl Account {
         opened.contents.serial = opened.contents.serial.saturating_add(1);
         let serial = opened.contents.serial;
         let old = vault.clone();
-        let renewed = tokio::task::spawn_blocking(move || old.rekey(&passphrase, opened.contents));
-        *vault = renewed.await.map_err(Error::refused)??;
+        let renewed = tokio::task::spawn_blocking(move || {
+            let renewed = old.rekey(&passphrase, opened.contents)?;
+            Ok::<_, Error>((renewed.open(&passphrase), renewed))
+        });
+        let reopened;
+        (reopened, *vault) = renewed.await.map_err(Error::refused)??;
+        if let Some(opened) = reopened.ok().filter(|_| !self.is_locked()) {
+            self.publish(opened.contents, Some(opened.key));
+        }
         self.journal.note_vault_serial(self.uid, serial).await?;
         self.record(lifecycle(Change::KeyringDisabled)).await
     }
@@ -45,7 +52,27 @@ impl Account {
         }
         self.record(lifecycle(Change::VaultUnlockedByKeyring)).await?;
         self.adopt_standing(&mut vault, &mut opened).await?;
-        self.publish(opened.contents);
+        self.publish(opened.contents, Some(opened.key));
+        Ok(())
+    }
+
+    /// Unlocks the vault, and has each later start do so, until `lock`.
+    pub(crate) async fn keep_open(&self, passphrase: Passphrase) -> Result<(), Error> {
+        let (vault, opened) = self.open(passphrase).await?;
+        self.record(lifecycle(Change::VaultKeptOpen)).await?;
+        vault.keep_key(&opened.key)?;
+        self.publish(opened.contents, Some(opened.key));
+        Ok(())
+    }
+
+    pub(super) async fn open_if_kept(&self) -> Result<(), Error> {
+        let mut vault = self.vault.lock().await;
+        let Some(mut opened) = vault.kept_key().map_or(Ok(None), |key| vault.open_with(key))? else {
+            return Ok(());
+        };
+        self.record(lifecycle(Change::VaultKeptOpen)).await?;
+        self.adopt_standing(&mut vault, &mut opened).await?;
+        self.publish(opened.contents, Some(opened.key));
         Ok(())
     }
 }

@@ -1,5 +1,6 @@
 //! One local user's side of the gateway: their vault, what it unlocks, and their approvals.
 
+mod accounts;
 mod keyring;
 mod per_account;
 mod provision;
@@ -20,7 +21,7 @@ use countersign_contract::Contract;
 use countersign_ipc::{
     approval::{GrantListing, GrantRequest, StandingTerms},
     home::Home,
-    vault::{Edit, Inventory, Passphrase, ServerSecret},
+    vault::{Edit, Inventory, Passphrase, ServerSecret, VaultKey},
 };
 use countersign_platform::Error;
 use countersign_record::{
@@ -33,9 +34,10 @@ use tokio::sync::{Mutex, MutexGuard, watch};
 use crate::{
     approval::Approvals,
     journal::{Journal, lifecycle},
-    vault::{Contents, Credential, Grant, Guesses, Opened, Vault},
+    vault::{Contents, Credential, Grant, Guesses, Opened, Outline, Vault},
 };
 
+pub(crate) use accounts::Accounts;
 pub(crate) use per_account::PerAccount;
 pub(crate) use reset::set_aside;
 pub(crate) use server_secrets::SecretUnavailable;
@@ -55,6 +57,8 @@ pub(crate) struct Account {
     guesses: Mutex<Guesses>,
     unlocked: watch::Sender<Arc<UnlockedVault>>,
     was_locked_on_purpose: AtomicBool,
+    /// Held while an access token is renewed, since a refresh token may work only once.
+    renewing: Mutex<()>,
     resets: watch::Sender<()>,
     journal: Journal,
     clock: Clock,
@@ -68,6 +72,9 @@ pub(crate) struct UnlockedVault {
     pub credentials: Option<BTreeMap<String, Credential>>,
     /// Empty while the vault is locked.
     pub server_secrets: BTreeMap<String, ServerSecret>,
+    outline: Option<Arc<Outline>>,
+    /// With it, a renewed token is saved without the passphrase.
+    key: Option<VaultKey>,
 }
 
 impl Account {
@@ -81,6 +88,7 @@ impl Account {
             uid,
             has_vault: AtomicBool::new(true),
             was_locked_on_purpose: AtomicBool::new(false),
+            renewing: Mutex::default(),
             resets: watch::Sender::new(()),
             approvals: Approvals::new(journal.clone(), clock.clone()),
             vault: Mutex::new(vault),
@@ -128,6 +136,14 @@ impl Account {
         self.unlocked.subscribe()
     }
 
+    /// What the vault holds, locked or not.
+    pub(crate) async fn outline(&self) -> Arc<Outline> {
+        match self.unlocked().outline.clone() {
+            Some(outline) => outline,
+            None => Arc::new(self.vault.lock().await.outline()),
+        }
+    }
+
     pub(crate) fn is_locked(&self) -> bool {
         self.unlocked.borrow().credentials.is_none()
     }
@@ -140,21 +156,22 @@ impl Account {
         let (_vault, opened) = self.open(passphrase).await?;
         if self.is_locked() {
             self.record(lifecycle(Change::VaultUnlocked)).await?;
-            self.publish(opened.contents);
+            self.publish(opened.contents, Some(opened.key));
         }
         Ok(())
     }
 
     /// Takes effect even if it cannot be recorded.
     pub(crate) async fn lock(&self) -> Result<(), Error> {
-        let _vault = self.vault.lock().await;
+        let vault = self.vault.lock().await;
+        let forgotten = vault.forget_key();
         self.was_locked_on_purpose.store(true, Ordering::Relaxed);
         if self.is_locked() {
-            return Ok(());
+            return forgotten;
         }
         let contracts = self.unlocked().contracts.clone();
         self.unlocked.send_replace(Arc::new(UnlockedVault { contracts, ..UnlockedVault::default() }));
-        self.record(lifecycle(Change::VaultLocked)).await
+        self.record(lifecycle(Change::VaultLocked)).await.and(forgotten)
     }
 
     /// Applies `edit`, if any, and tells what the vault then holds. The record comes first, so that no
@@ -170,7 +187,7 @@ impl Account {
         self.save(&mut vault, &mut opened).await?;
         let inventory = inventory(&opened.contents);
         if !self.is_locked() {
-            self.publish(opened.contents);
+            self.publish(opened.contents, Some(opened.key));
         }
         Ok(inventory)
     }
@@ -202,7 +219,8 @@ impl Account {
             )));
         }
         let installed: Vec<_> = contracts(&opened.contents).collect();
-        let grant = Grant::standing(terms, &installed, &self.name, self.clock.now())?;
+        let brokered = Outline::of(&opened.contents).bindings;
+        let grant = Grant::standing(terms, &installed, &brokered, &self.name, self.clock.now())?;
         self.journal.append(Kind::Authorization(grant.event(Decision::Approved, &self.name))).await?;
         opened.contents.standing.push(grant.clone());
         self.save(vault, opened).await?;
@@ -245,13 +263,15 @@ impl Account {
 
     async fn adopt_standing(&self, vault: &mut Vault, opened: &mut Opened) -> Result<(), Error> {
         self.check_is_newest(vault, opened).await?;
+        vault.write_outline(&opened.contents);
         if let Err(error) = self.settle_standing(vault, opened).await {
             tracing::warn!("an approval that has ended is still in the vault: {error}");
         }
         Ok(())
     }
 
-    fn publish(&self, contents: Contents) {
+    fn publish(&self, contents: Contents, key: Option<VaultKey>) {
+        let outline = Some(Arc::new(Outline::of(&contents)));
         let contracts =
             contracts(&contents).map(|contract| (contract.name.clone(), Arc::new(contract))).collect();
         let Contents { credentials, server_secrets, .. } = contents;
@@ -259,6 +279,8 @@ impl Account {
             contracts,
             credentials: Some(credentials),
             server_secrets,
+            outline,
+            key,
         }));
     }
 

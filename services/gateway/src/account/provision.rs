@@ -7,7 +7,7 @@ use countersign_record::schema::{Change, Decision, event::Kind};
 use super::{Account, apply, contracts};
 use crate::{
     journal::lifecycle,
-    vault::{Contents, Grant},
+    vault::{Contents, Grant, Outline},
 };
 
 impl Account {
@@ -18,14 +18,15 @@ impl Account {
             self.record(apply(edit, &mut contents)?).await?;
         }
         let installed: Vec<_> = contracts(&contents).collect();
+        let brokered = Outline::of(&contents).bindings;
         for terms in allowed {
-            let grant = Grant::standing(terms, &installed, &self.name, self.clock.now())?;
+            let grant = Grant::standing(terms, &installed, &brokered, &self.name, self.clock.now())?;
             self.journal.append(Kind::Authorization(grant.event(Decision::Approved, &self.name))).await?;
             contents.standing.push(grant);
         }
         self.record(lifecycle(Change::VaultUnlocked)).await?;
         self.approvals.adopt(&mut contents.standing).await;
-        self.publish(contents);
+        self.publish(contents, None);
         Ok(())
     }
 }

@@ -2,7 +2,10 @@
 
 use countersign_ipc::{vault::ServerSecret, wrap::WrapRequest};
 
+use countersign_record::schema::Outcome;
+
 use super::Account;
+use crate::channel::HttpChannel;
 
 /// Why the vault gives a server no secret.
 #[derive(Debug, thiserror::Error)]
@@ -29,5 +32,33 @@ impl Account {
             secret.cloned().ok_or_else(|| SecretUnavailable::Missing(name.clone()))
         };
         server.credentials.iter().map(find).collect()
+    }
+
+    /// Replaces the access token `stale`, unless another call has done so. Its caller must see it through, or a
+    /// refresh token that has been used up would stay in the vault.
+    pub(crate) async fn renew(&self, stale: &ServerSecret, http: &HttpChannel) -> Result<(), Outcome> {
+        let _turn = self.renewing.lock().await;
+        let unlocked = self.unlocked();
+        let current = unlocked.server_secrets.iter().find(|(_, secret)| secret.value() == stale.value());
+        let Some((name, secret)) = current else { return Ok(()) };
+        let renewed = http.renew(secret).await?;
+        let mut vault = self.vault.lock().await;
+        // A vault that was locked meanwhile is still saved, with the key from before.
+        let opened = unlocked.key.clone().and_then(|key| vault.open_with(key).ok()?);
+        let Some(mut opened) = opened else { return Ok(()) };
+        let stored =
+            opened.contents.server_secrets.get_mut(name).filter(|stored| stored.value() == stale.value());
+        let Some(stored) = stored else { return Ok(()) };
+        *stored = renewed;
+        if let Err(error) = self.save(&mut vault, &mut opened).await {
+            tracing::warn!(
+                credential = name,
+                "the renewed token lasts only until the vault is locked: {error}"
+            );
+        }
+        if !self.is_locked() {
+            self.publish(opened.contents, Some(opened.key));
+        }
+        Ok(())
     }
 }

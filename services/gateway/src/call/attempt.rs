@@ -92,7 +92,7 @@ impl Call<'_> {
 
     pub(super) async fn record_start(&mut self) -> Result<u64, Refusal> {
         let started = ActionStarted {
-            actor: Some(self.session.actor()),
+            actor: Some(self.actor.clone()),
             authority: Some(self.recorded_authority()),
             action: Some(self.action.clone()),
             checkpoint: None,

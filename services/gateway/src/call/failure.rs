@@ -70,7 +70,24 @@ impl Failure {
         Failure::coded(error.or(step.declared_error(outcome)).unwrap_or(outcome.category().word()), message)
     }
 
-    pub(super) fn message(&self) -> &str {
+    /// For a request of the broker's that got no answer.
+    pub(crate) fn of_relayed(outcome: &Outcome) -> Failure {
+        let message = obstacle(outcome.cause()).unwrap_or(match outcome.category() {
+            Category::Interrupted => "The request was interrupted.",
+            Category::LocalFailure => {
+                "The gateway could not send the request; ask the user to look at its log."
+            }
+            _ if outcome.uncertain => "The connection broke before an answer came.",
+            _ => "The destination is unreachable, or its certificate is not trusted.",
+        });
+        Failure::new(outcome.category(), message).doubted_if(outcome.uncertain)
+    }
+
+    pub(crate) fn code(&self) -> &str {
+        &self.error
+    }
+
+    pub(crate) fn message(&self) -> &str {
         &self.message
     }
 

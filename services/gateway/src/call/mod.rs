@@ -4,6 +4,7 @@
 mod admit;
 mod attempt;
 mod authorize;
+mod commands;
 mod failure;
 
 mod lookup;
@@ -24,8 +25,8 @@ use countersign_ipc::restrictions::{Demand, Judgement};
 use countersign_record::{
     Id,
     schema::{
-        Action, ActionFinished, Assurance, Authority, Category, Cause, Channel, Decision, Effect, Mode,
-        Outcome, event::Kind,
+        Action, ActionFinished, Actor, Assurance, Authority, Category, Cause, Channel, Decision, Effect,
+        Mode, Outcome, event::Kind,
     },
 };
 use failure::Refusal;
@@ -35,8 +36,9 @@ use trace::Trace;
 
 use crate::{session::Session, vault::Credential};
 
+pub(crate) use commands::RunningCommands;
 pub(crate) use failure::Failure;
-pub(crate) use observed::ObservedCall;
+pub(crate) use observed::{Brokered, ObservedCall};
 pub(crate) use pace::RefusalPace;
 pub(crate) use recent::RecentCalls;
 pub(crate) use reported::{Asked, ask_about_reported};
@@ -61,6 +63,7 @@ struct Call<'a> {
     session: &'a Arc<Session>,
     invocation: &'a Invocation,
     id: Id,
+    actor: Actor,
     action: Action,
     authority: Authority,
     /// What the rules last said of it.
@@ -100,6 +103,7 @@ impl<'a> Call<'a> {
             session,
             invocation,
             id,
+            actor: session.actor(),
             action: Action { call_id: id.to_vec(), ..action },
             authority: Authority {
                 mode: Mode::None.into(),
@@ -236,7 +240,7 @@ impl<'a> Call<'a> {
         self.trace.note_result(&self.action, self.id.to_string(), &outcome);
         let finished = ActionFinished {
             started_at_ms: None,
-            actor: Some(self.session.actor()),
+            actor: Some(self.actor.clone()),
             authority: Some(self.recorded_authority()),
             action: Some(self.action.clone()),
             result: Some(outcome),

@@ -1,19 +1,39 @@
-//! The authority and the record of a call that a wrapped server carries out.
+//! The authority and the record of a call that the gateway relays: to a wrapped server, or as the broker.
 
 use std::{sync::Arc, time::Duration};
 
-use countersign_ipc::wrap::WrapRequest;
-use countersign_record::schema::{Action, Category, Cause, Mode, Outcome};
+use countersign_ipc::{broker::Binding, wrap::WrapRequest};
+use countersign_record::{
+    Id,
+    schema::{Action, Assurance, Category, Cause, Channel, Mode, Outcome},
+};
 
 use super::{Call, Failure, Invocation, Refusal, Runner, authorize::Approver};
-use crate::{account::SecretUnavailable, session::Session, vault::Covered};
+use crate::{
+    account::SecretUnavailable,
+    session::Session,
+    vault::{Covered, Credential},
+};
 
 /// A step that fails has recorded the refusal.
 pub(crate) struct ObservedCall<'a> {
     call: Call<'a>,
-    terms: &'a WrapRequest,
+    secrets: Secrets<'a>,
     started_sequence: Option<u64>,
     began: Duration,
+}
+
+#[derive(Clone, Copy)]
+enum Secrets<'a> {
+    OfServer(&'a WrapRequest),
+    Brokered(Brokered<'a>),
+}
+
+/// One use of a brokered credential.
+#[derive(Clone, Copy)]
+pub(crate) struct Brokered<'a> {
+    pub binding: &'a Binding,
+    pub issues_credentials: bool,
 }
 
 impl<'a> ObservedCall<'a> {
@@ -27,7 +47,59 @@ impl<'a> ObservedCall<'a> {
     ) -> ObservedCall<'a> {
         runner.recent.of(&session.account).note(&action.name, &runner.clock);
         let call = Call::new(runner, session, invocation, action);
-        ObservedCall { call, terms, started_sequence: None, began: Duration::ZERO }
+        ObservedCall {
+            call,
+            secrets: Secrets::OfServer(terms),
+            started_sequence: None,
+            began: Duration::ZERO,
+        }
+    }
+
+    /// Authorizes and starts a call of the broker, and gives the credential for it. It must then be finished.
+    pub(crate) async fn start_brokered(
+        runner: &'a Runner,
+        session: &'a Arc<Session>,
+        invocation: &'a Invocation,
+        brokered: Brokered<'a>,
+        action: Action,
+    ) -> Result<(ObservedCall<'a>, Credential), Failure> {
+        let Binding { name, url, .. } = brokered.binding;
+        let covers = Covered::brokered(brokered.binding, action.effect());
+        let (actor, parent_call_id) = runner.commands.of(&session.account).attribute(session.actor());
+        let action = Action {
+            attempt: 1,
+            max_attempts: 1,
+            name: invocation.tool.clone(),
+            assurance: Assurance::Observed.into(),
+            // A host below it, such as a bucket's, is the agent's text.
+            destination: url.host_str().map(Into::into),
+            port: url.port_or_known_default().map(Into::into),
+            credential: Some(name.clone()),
+            parent_call_id,
+            ..action
+        };
+        let call = Call { actor, ..Call::new(runner, session, invocation, action) };
+        let mut call = ObservedCall {
+            call,
+            secrets: Secrets::Brokered(brokered),
+            started_sequence: None,
+            began: Duration::ZERO,
+        };
+        call.authorize(Some((Some(Mode::Session), covers))).await?;
+        if call.call.action.channel() != Channel::Ssh {
+            call.call.action.correlation_id = Some(call.id().to_vec());
+        }
+        call.start().await?;
+        match call.credential(brokered) {
+            Ok(credential) => Ok((call, credential)),
+            Err(refusal) => {
+                Err(call.call.refuse(Refusal { started_sequence: call.started_sequence, ..refusal }).await)
+            }
+        }
+    }
+
+    pub(crate) fn id(&self) -> Id {
+        self.call.id
     }
 
     /// `approval` is absent if nobody need be asked, and lacks a mode if only a rule asks.
@@ -58,7 +130,7 @@ impl<'a> ObservedCall<'a> {
 
     pub(crate) async fn finish(self, outcome: Outcome) {
         let took = self.call.runner.clock.uptime().saturating_sub(self.began);
-        let duration_ms = took.as_millis().try_into().unwrap_or(u32::MAX);
+        let duration_ms = took.as_millis().min(i32::MAX.unsigned_abs().into()) as u32;
         self.call.finish(Outcome { duration_ms, ..outcome }, self.started_sequence).await;
     }
 
@@ -78,15 +150,39 @@ impl<'a> ObservedCall<'a> {
         if invocation.cancelled.is_cancelled() || !session.is_live() {
             return Err(Refusal::cancelled());
         }
-        if let Some(stop) = runner.orders.blocks.stop_for(&session.actor(), &self.terms.credentials) {
+        let terms = match self.secrets {
+            Secrets::OfServer(terms) => terms,
+            Secrets::Brokered(brokered) => return self.credential(brokered).map(drop),
+        };
+        if let Some(stop) = runner.orders.blocks.stop_for(&session.actor(), &terms.credentials) {
             return Err(self.call.stopped(stop));
         }
-        session.account.server_secrets(self.terms).map(drop).map_err(|unavailable| match unavailable {
+        session.account.server_secrets(terms).map(drop).map_err(|unavailable| match unavailable {
             SecretUnavailable::Locked => Refusal::locked(),
             SecretUnavailable::Missing(_) => {
                 Refusal::new(Category::LocalFailure, format!("Tell the user that {unavailable}."))
                     .because(Cause::CredentialMissing)
             }
         })
+    }
+
+    /// As the vault has it now, which must be as the call was judged and approved.
+    fn credential(&self, Brokered { binding, issues_credentials }: Brokered) -> Result<Credential, Refusal> {
+        let unlocked = self.call.session.account.unlocked();
+        let stored = unlocked.credentials.as_ref().ok_or_else(Refusal::locked)?.get(&binding.name);
+        let credential =
+            stored.filter(|it| it.binding(&binding.name).as_ref() == Some(binding)).ok_or_else(|| {
+                Refusal::new(
+                    Category::LocalFailure,
+                    "The credential was changed or removed meanwhile; try again.",
+                )
+                .because(Cause::CredentialMissing)
+            })?;
+        if issues_credentials && !credential.terms().is_some_and(|terms| terms.allows_new_credentials) {
+            let message = "This request would hand out a new credential, so it was not sent. Tell the user, who can \
+                store this one again with --allow-new-credentials; do not try another way.";
+            return Err(Refusal::new(Category::AuthorizationDenied, message).because(Cause::NewCredentials));
+        }
+        Ok(credential.clone())
     }
 }

@@ -11,7 +11,7 @@ use crate::orders::Question;
 impl Call<'_> {
     /// Judges the requests that the call will make, and notes the strictest judgement.
     pub(super) fn judge<'r>(&mut self, others: impl IntoIterator<Item = &'r Action>) -> Result<(), Refusal> {
-        let judge = |action: &Action| self.runner.orders.blocks.judge(&self.session.actor(), action);
+        let judge = |action: &Action| self.runner.orders.blocks.judge(&self.actor, action);
         let stricter = |one: Judgement, other: Judgement| if other.demand > one.demand { other } else { one };
         self.judgement = others.into_iter().map(judge).fold(judge(&self.action), stricter);
         match self.judgement.demand.clone() {

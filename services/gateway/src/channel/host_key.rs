@@ -6,7 +6,10 @@ use std::{
     time::Duration,
 };
 
-use countersign_ipc::vault::{CredentialData, HostKey, Scheme};
+use countersign_ipc::{
+    broker::BrokerTerms,
+    vault::{CredentialData, HostKey, Scheme},
+};
 use countersign_platform::{Error, address};
 use countersign_record::schema::{Category, Cause, Outcome};
 use russh::{
@@ -33,10 +36,20 @@ pub(super) struct Connection {
 }
 
 /// Asks the host for its key, and pins it. With `expected`, no other key will do.
-pub async fn ssh_credential(url: &str, key: SshKey, expected: Option<&str>) -> Result<Credential, Error> {
+pub async fn ssh_credential(
+    url: &str,
+    key: SshKey,
+    expected: Option<&str>,
+    broker: Option<BrokerTerms>,
+) -> Result<Credential, Error> {
     let url = ssh_url(url)?;
     let scheme = Scheme::Ssh(fetch(&url, expected).await?);
-    Credential::checked(CredentialData { scheme, url, secret: key.into_openssh() })
+    Credential::checked(CredentialData {
+        scheme,
+        url,
+        secret: key.into_openssh(),
+        broker: broker.map(Box::new),
+    })
 }
 
 /// Signs in to nothing. `expected` is a fingerprint or a public key, of any kind that the host has.

@@ -7,6 +7,7 @@ use std::{
 
 use countersign_clock::Clock;
 use countersign_contract::{HttpRequest, HttpTemplate};
+use countersign_ipc::vault::ServerSecret;
 use countersign_platform::address;
 use countersign_record::{
     Id, Time,
@@ -14,18 +15,22 @@ use countersign_record::{
     schema::{Category, Cause, Outcome},
 };
 use reqwest::{
-    Client, RequestBuilder, Response, StatusCode,
+    Client, ClientBuilder, RequestBuilder, Response, StatusCode,
     header::{ACCEPT, AUTHORIZATION, CONTENT_TYPE, HeaderName, HeaderValue, RETRY_AFTER},
     redirect, retry,
 };
 use url::Url;
 
-use super::{Exchange, MAX_RESPONSE_BYTES, Message, oauth::bearer, outcome, resolver};
+use super::{
+    Exchange, MAX_RESPONSE_BYTES, Message,
+    oauth::{self, bearer},
+    outcome, resolver,
+};
 use crate::vault::Credential;
 
 /// Shorter than servers' usual limits: reusing a connection just as it closes leaves a call uncertain.
 const IDLE_CONNECTION_LIFE: Duration = Duration::from_secs(2);
-const CORRELATION_HEADER: HeaderName = HeaderName::from_static("x-correlation-id");
+pub(crate) const CORRELATION_HEADER: HeaderName = HeaderName::from_static("x-correlation-id");
 const JSON: HeaderValue = HeaderValue::from_static("application/json");
 
 /// Each client is built at first use, since loading the system's roots is slow and may fail.
@@ -76,7 +81,15 @@ impl HttpChannel {
         Exchange { retry_after, ..read(response, template, credential).await }
     }
 
-    async fn authentication(
+    pub(crate) async fn renew(&self, secret: &ServerSecret) -> Result<ServerSecret, Outcome> {
+        let unusable = || outcome(Category::LocalFailure);
+        let sign_in = secret.sign_in.as_deref().ok_or_else(unusable)?;
+        let http = self.client(&sign_in.client.token_url).ok_or_else(unusable)?;
+        oauth::renew(secret, sign_in, http, &self.clock).await
+    }
+
+    /// The header that presents the credential.
+    pub(crate) async fn authentication(
         &self,
         credential: &Credential,
         timeout: Duration,
@@ -123,6 +136,22 @@ impl HttpChannel {
     }
 
     pub(crate) fn client(&self, url: &Url) -> Option<&Client> {
+        let slot = match (url.scheme() == "https", address::is_loopback(url)) {
+            (false, _) => &self.plain_loopback,
+            (true, true) => &self.tls_loopback,
+            (true, false) => &self.remote,
+        };
+        client_in(slot, url, |builder| builder)
+    }
+}
+
+/// The client in `slot`, which is built at first use for destinations like `url`.
+pub(crate) fn client_in<'a>(
+    slot: &'a OnceLock<Client>,
+    url: &Url,
+    adjust: impl FnOnce(ClientBuilder) -> ClientBuilder,
+) -> Option<&'a Client> {
+    slot.get().or_else(|| {
         // A redirect would carry the credential elsewhere, and a silent retry would go unrecorded.
         let builder = Client::builder()
             .redirect(redirect::Policy::none())
@@ -130,18 +159,16 @@ impl HttpChannel {
             .dns_resolver(resolver::Resolver)
             .pool_idle_timeout(IDLE_CONNECTION_LIFE)
             .user_agent(concat!("countersign/", env!("CARGO_PKG_VERSION")));
-        let (slot, builder) = match (url.scheme() == "https", address::is_loopback(url)) {
-            (false, _) => (&self.plain_loopback, builder.no_proxy().tls_certs_only([])),
-            (true, true) => (&self.tls_loopback, builder.no_proxy()),
-            (true, false) => (&self.remote, builder),
+        let builder = match (url.scheme() == "https", address::is_loopback(url)) {
+            (false, _) => builder.no_proxy().tls_certs_only([]),
+            (true, true) => builder.no_proxy(),
+            (true, false) => builder,
         };
-        slot.get().or_else(|| {
-            let complain =
-                |_: &_| tracing::error!("cannot set up TLS; install CA certificates or set SSL_CERT_FILE");
-            let client = builder.build().inspect_err(complain).ok()?;
-            Some(slot.get_or_init(|| client))
-        })
-    }
+        let complain =
+            |_: &_| tracing::error!("cannot set up TLS; install CA certificates or set SSL_CERT_FILE");
+        let client = adjust(builder).build().inspect_err(complain).ok()?;
+        Some(slot.get_or_init(|| client))
+    })
 }
 
 /// The error's own text holds the URL, and with it the agent's values, so it is never repeated.

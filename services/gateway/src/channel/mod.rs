@@ -14,8 +14,9 @@ use countersign_record::schema::{Category, Cause, Outcome};
 use serde_json::Value;
 
 pub use host_key::ssh_credential;
-pub(crate) use http::{HttpChannel, failure, leaves_write_in_doubt};
+pub(crate) use http::{CORRELATION_HEADER, HttpChannel, client_in, failure, leaves_write_in_doubt};
 pub(crate) use message::Message;
+pub(crate) use resolver::resolve;
 
 /// For a body after decompression, and for each of a command's outputs.
 const MAX_RESPONSE_BYTES: usize = 8 << 20;
@@ -54,6 +55,6 @@ pub(crate) fn outcome(category: Category) -> Outcome {
     Outcome { category: category.into(), ..Outcome::default() }
 }
 
-fn outcome_because(category: Category, cause: Cause) -> Outcome {
+pub(crate) fn outcome_because(category: Category, cause: Cause) -> Outcome {
     Outcome { cause: Some(cause.into()), ..outcome(category) }
 }

@@ -3,7 +3,7 @@
 
 use std::net::SocketAddr;
 
-use countersign_platform::address::{Unreachable, vet};
+use countersign_platform::address::{Unreachable, is_below_localhost, vet};
 use countersign_record::schema::{Category, Cause, Outcome};
 use reqwest::dns::{Addrs, Name, Resolve, Resolving};
 
@@ -19,7 +19,8 @@ impl Resolve for Resolver {
 }
 
 /// `host` is as in a URL.
-pub(super) async fn resolve(host: &str, port: u16) -> Result<Vec<SocketAddr>, Unreachable> {
+pub(crate) async fn resolve(host: &str, port: u16) -> Result<Vec<SocketAddr>, Unreachable> {
+    let host = if is_below_localhost(host) { "localhost" } else { host };
     let found = tokio::net::lookup_host((host.trim_matches(['[', ']']), port)).await;
     vet(host, found.map_err(|_| Unreachable::Unresolved)?.collect())
 }

@@ -78,8 +78,13 @@ pub async fn retire(home: &Home, server_wait: Duration, clock: Clock) -> Result<
 
 /// Whatever reaches a job's socket is the job itself, which may use the gateway and change nothing.
 pub(super) fn admit_request(request: &Request) -> Result<(), Error> {
-    use Request::{Approvals, Ask, Examine, Hook, Host, Judge, Mcp, Programs, Status, Wrap, WrappedServer};
-    let is_use = matches!(request, Mcp | Wrap(_) | WrappedServer { .. } | Hook(_) | Judge(_) | Ask { .. });
+    use Request::{
+        Approvals, Ask, Broker, Examine, Hook, Host, Judge, Mcp, Programs, Status, Wrap, WrappedServer,
+    };
+    let is_use = matches!(
+        request,
+        Mcp | Wrap(_) | WrappedServer { .. } | Broker { .. } | Hook(_) | Judge(_) | Ask { .. }
+    );
     if !is_use && !matches!(request, Host | Status | Examine | Programs | Approvals) {
         return Err(Error::refused(
             "a job's vault and approvals are fixed when it starts; see `countersign run --help`",

@@ -1,6 +1,5 @@
 //! The gateway's process: it starts, serves its socket, and stops with everything recorded.
 
-mod accounts;
 mod approver;
 mod captures;
 pub mod job;
@@ -11,7 +10,6 @@ mod tests;
 
 use std::{fs::File, sync::Arc, time::Duration};
 
-use accounts::Accounts;
 use countersign_agents::{Client, hook::carry_over_counts};
 use countersign_clock::Clock;
 use countersign_ipc::{
@@ -29,7 +27,9 @@ use job::Job;
 use tokio::task::JoinSet;
 
 use crate::{
+    account::Accounts,
     approval::{APPROVAL_WAIT, REQUEST_LIFE},
+    broker::Broker,
     call::Runner,
     capture::Captures,
     channel::HttpChannel,
@@ -72,7 +72,8 @@ struct Gateway {
     enrollment: Enrollment,
     recorder: Recorder,
     clock: Clock,
-    accounts: Accounts,
+    accounts: Arc<Accounts>,
+    broker: Arc<Broker>,
     sessions: Arc<Sessions>,
     runner: Arc<Runner>,
     launches: Launches,
@@ -109,7 +110,7 @@ impl Daemon {
         let journal = Journal::open(&home, &enrollment, clock.clone())?;
         let uid = process::own_uid();
         let own_account = public.is_some();
-        let accounts = Accounts::load(&home, own_account, job.is_some(), &journal, &clock)?;
+        let accounts = Arc::new(Accounts::load(&home, own_account, job.is_some(), &journal, &clock)?);
         // These come first, so that a wrong passphrase or folder does not leave a start with no stop.
         if let Some(passphrase) = &passphrase {
             let account = accounts.for_recording(uid).await?;
@@ -136,6 +137,7 @@ impl Daemon {
         if let Some(passphrase) = passphrase {
             accounts.get(uid).await?.unlock(passphrase).await?;
         }
+        accounts.open_kept_vaults().await;
         let server_wait = job.as_ref().map(|job| job.server_wait);
         if let Some(Job { edits, allowed, .. }) = job {
             accounts.get(uid).await?.provision(edits, allowed).await?;
@@ -159,6 +161,7 @@ impl Daemon {
             server_wait,
             refusals: Default::default(),
             recent: Default::default(),
+            commands: Default::default(),
             stopped: Default::default(),
         });
         let news = Arc::<News>::default();
@@ -182,7 +185,10 @@ impl Daemon {
                 recorder.stopping.clone().cancelled_owned(),
             ));
         }
+        let broker =
+            Broker::resume(&home, public.as_ref(), runner.clone(), sessions.clone(), accounts.clone()).await;
         let gateway = Gateway {
+            broker,
             news,
             home,
             enrollment,

@@ -123,6 +123,24 @@ async fn answer(gateway: &Arc<Gateway>, peer: Peer, request: Request) -> Result<
             account.unlock(passphrase).await?;
             json!(account.approvals.grants())
         }
+        Request::KeepOpen { .. } if !gateway.accounts.is_system => {
+            return Err(Error::refused(
+                "this gateway runs under your account, where an agent could read a kept key; see `countersign keyring`",
+            ));
+        }
+        Request::KeepOpen { passphrase } => {
+            let account = account?;
+            account.keep_open(passphrase).await?;
+            json!(account.approvals.grants())
+        }
+        Request::Broker { is_for_agent } => {
+            let process = if is_for_agent {
+                identify(gateway, peer)?
+            } else {
+                peer.process().map_err(Error::refused)?
+            };
+            json!(gateway.broker.admit(&*any_account.await?, &process).await?)
+        }
         Request::Grants { passphrase, request } => json!(account?.grants(passphrase, request).await?),
         Request::Vouch { token } => json!(vouch(gateway, peer, token)),
         Request::Hook(message) => {

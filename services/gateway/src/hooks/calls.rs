@@ -2,6 +2,7 @@
 
 use std::{collections::VecDeque, sync::Arc, time::Duration};
 
+use countersign_agents::Client;
 use countersign_ipc::hook::{Call, CallResult, Ending, Event, Report};
 use countersign_proof::Keyed;
 use countersign_record::{
@@ -81,7 +82,7 @@ impl Calls {
         for (key, result) in heard.report.late_results.iter().take(MAX_OPEN) {
             self.finish_late(&heard, *key, *result).await?;
         }
-        match &heard.report.event {
+        let taken = match &heard.report.event {
             Event::Started(call) => self.start(&heard, call, actor).await,
             Event::Finished { call, result } => self.finish(&heard, call, *result, actor).await,
             Event::TurnEnded | Event::Closed => {
@@ -98,7 +99,19 @@ impl Calls {
                 self.record_missed(heard.id, &heard.report.client, *count, None, heard.report.at).await
             }
             Event::Opened | Event::Nothing => Ok(()),
-        }
+        };
+        self.tell_of_commands();
+        taken
+    }
+
+    fn tell_of_commands(&self) {
+        let command = |open: &Open| {
+            let (actor, action) = open.facts.actor.as_ref().zip(open.facts.action.as_ref())?;
+            Client::named(actor.client())?
+                .runs_commands(&action.name)
+                .then(|| (action.call_id.clone(), actor.clone()))
+        };
+        self.parts.runner.commands.of(&self.account).replace(self.open.iter().filter_map(command).collect());
     }
 
     /// Ends the open calls whose end will never be told.
@@ -109,6 +122,7 @@ impl Calls {
     ) -> Result<(), JournalError> {
         while let Some(place) = self.open.iter().position(|open| open.is_of(&is_over)) {
             self.give_up_one(place, at).await?;
+            self.tell_of_commands();
         }
         Ok(())
     }

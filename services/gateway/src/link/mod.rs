@@ -17,6 +17,7 @@ use crate::journal::{JournalError, ReceiptError};
 pub use enroll::{Newcomer, enroll, tenant_of};
 pub(crate) use probe::{ProbeError, probe};
 pub(crate) use retire::retire;
+pub(crate) use route::through_proxy;
 pub use route::{ConnectError, proxy_for};
 pub(crate) use shipper::LinkWatch;
 pub use shipper::Shipper;

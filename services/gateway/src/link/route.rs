@@ -71,9 +71,15 @@ pub fn proxy_for(address: &str) -> Option<String> {
     choose(&Matcher::from_system(), address).map(|(proxy, _)| address_of(proxy.uri()))
 }
 
+/// A connection to any `HOST:PORT` through this process's proxy. None if that address is reached directly.
+pub(crate) async fn through_proxy(address: &str) -> Option<Result<TcpStream, ConnectError>> {
+    let (proxy, server) = choose(&Matcher::from_system(), address)?;
+    Some(tunnel(&proxy, server).await)
+}
+
 pub(super) async fn open(address: &str, config: ClientConfig) -> Result<TlsStream<TcpStream>, ConnectError> {
-    let tcp = match choose(&Matcher::from_system(), address) {
-        Some((proxy, server)) => tunnel(&proxy, server).await?,
+    let tcp = match through_proxy(address).await {
+        Some(tunnel) => tunnel?,
         None => dial(address).await.map_err(|cause| classify(address, cause))?,
     };
     let handshake = async {

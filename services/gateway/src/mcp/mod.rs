@@ -150,6 +150,11 @@ impl ServerHandler for Connection {
         self.session(context.client_info()).await.ok();
         self.listed.lock().await.mark_unchanged();
         let (unlocked, published) = (self.account.unlocked(), self.runner.orders.blocks.current());
+        if unlocked.credentials.is_none() {
+            let names = self.account.outline().await;
+            let locked = names.contracts.iter().map(|name| locked_tool(name, unlocked.contracts.get(name)));
+            return Ok(ListToolsResult::with_all_items(locked.collect()));
+        }
         let is_usable = |contract: &&Arc<Contract>| {
             published.as_ref().is_none_or(|list| list.objection_to(contract).is_none())
         };
@@ -212,6 +217,18 @@ impl ServerHandler for Connection {
         };
         Ok(result.into())
     }
+}
+
+/// Until the vault has been unlocked once, only a contract's name is known.
+fn locked_tool(name: &str, contract: Option<&Arc<Contract>>) -> Tool {
+    const LOCKED: &str =
+        "This tool is locked: ask the user to run `countersign unlock`, then list the tools again.";
+    let any_input = serde_json::Map::from_iter([("type".into(), "object".into())]);
+    let mut tool =
+        contract.map_or_else(|| Tool::new(name.to_owned(), "", any_input), |contract| tool(contract));
+    tool.description =
+        Some(format!("{LOCKED} {}", tool.description.unwrap_or_default()).trim_end().to_owned().into());
+    tool
 }
 
 fn tool(contract: &Contract) -> Tool {

@@ -1,9 +1,10 @@
 //! A secret, bound to the one destination that it may go to.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use base64::{Engine, engine::general_purpose::STANDARD};
 use countersign_contract::{MIN_FRAGMENT_BYTES, SecretMatcher};
+use countersign_ipc::broker::{Api, Binding, BrokerTerms, SshBinding};
 use countersign_ipc::vault::{
     CredentialData, CredentialListing, HostKey, MAX_SECRET_BYTES, Scheme, check_place, check_web_url,
     secret_header,
@@ -12,7 +13,7 @@ use countersign_platform::Error;
 use countersign_record::{grammar::LABEL, schema::Channel};
 use percent_encoding::percent_decode_str;
 use reqwest::header::{AUTHORIZATION, HeaderName, HeaderValue};
-use russh::keys::{PrivateKey, ssh_key::Fingerprint};
+use russh::keys::{PrivateKey, PublicKey, ssh_key::Fingerprint};
 use serde::{Deserialize, Serialize};
 use url::{Host, Url};
 use zeroize::Zeroizing;
@@ -32,7 +33,12 @@ pub struct Credential {
     /// They are in memory alone, and so are forgotten with the credential when the vault is locked.
     #[serde(skip)]
     tokens: Arc<Tokens>,
+    #[serde(skip)]
+    pub(crate) clients: Arc<Clients>,
 }
+
+/// The broker's connections to one destination: with and without the secret, and for upgrades or not.
+pub(crate) type Clients = [[OnceLock<reqwest::Client>; 2]; 2];
 
 impl From<Credential> for CredentialData {
     fn from(credential: Credential) -> CredentialData {
@@ -41,17 +47,23 @@ impl From<Credential> for CredentialData {
 }
 
 impl Credential {
-    pub fn new(scheme: Scheme, url: &str, secret: Zeroizing<String>) -> Result<Credential, Error> {
+    pub fn new(
+        scheme: Scheme,
+        url: &str,
+        secret: Zeroizing<String>,
+        broker: Option<BrokerTerms>,
+    ) -> Result<Credential, Error> {
         let url = Url::parse(url.trim()).map_err(|_| Error::usage(URL_RULE))?;
-        Credential::checked(CredentialData { scheme, url, secret })
+        Credential::checked(CredentialData { scheme, url, secret, broker: broker.map(Box::new) })
     }
 
     pub(crate) fn checked(data: CredentialData) -> Result<Credential, Error> {
-        let credential = Credential { data, tokens: Arc::default() };
+        let credential = Credential { data, tokens: Arc::default(), clients: Arc::default() };
         credential.check().map(|()| credential)
     }
 
     fn check(&self) -> Result<(), Error> {
+        self.terms().map_or(Ok(()), BrokerTerms::check)?;
         match &self.data.scheme {
             Scheme::Ssh(host_key) => {
                 check_ssh_url(&self.data.url)?;
@@ -67,6 +79,16 @@ impl Credential {
             URL_RULE
         } else if !(1..=MAX_SECRET_BYTES).contains(&self.data.secret.len()) {
             "give the secret on stdin; it is 1 byte to 16 KiB"
+        } else if self.terms().is_some_and(|terms| terms.ca.is_some()) && self.roots().is_none() {
+            "--ca takes a file of certificates in PEM"
+        } else if matches!(self.data.scheme, Scheme::ClientCertificate) {
+            let rule =
+                || Error::usage("--client-certificate reads a certificate and its unencrypted key, in PEM");
+            return self.identity().map(drop).ok_or_else(rule);
+        } else if self.aws_keys().is_some()
+            != self.terms().is_some_and(|terms| matches!(terms.api, Api::Aws { .. }))
+        {
+            "--aws reads `KEY_ID:SECRET_KEY` from stdin, perhaps with `:SESSION_TOKEN`"
         } else if self.data.secret.contains(char::is_control) {
             "the secret must be one line, with no control character"
         } else if matches!(self.data.scheme, Scheme::Basic) && !self.data.secret.contains(':') {
@@ -81,6 +103,44 @@ impl Credential {
 
     pub(crate) fn url(&self) -> &Url {
         &self.data.url
+    }
+
+    /// Present if agents' commands may use it.
+    pub(crate) fn terms(&self) -> Option<&BrokerTerms> {
+        self.data.broker.as_deref()
+    }
+
+    pub(crate) fn binding(&self, name: &str) -> Option<Binding> {
+        let BrokerTerms { api, placeholders, .. } = self.terms()?;
+        let ssh = self.host_key().and_then(|host_key| {
+            let public_key =
+                PublicKey::from(self.private_key()?.public_key().key_data().clone()).to_openssh().ok()?;
+            Some(SshBinding { public_key, host_key: host_key.fingerprint.clone() })
+        });
+        Some(Binding {
+            name: name.into(),
+            url: self.url().clone(),
+            api: api.clone(),
+            placeholders: placeholders.clone(),
+            ssh,
+        })
+    }
+
+    /// The authorities that vouch for the destination, if not the system's.
+    pub(crate) fn roots(&self) -> Option<Vec<reqwest::Certificate>> {
+        let roots = reqwest::Certificate::from_pem_bundle(self.terms()?.ca.as_ref()?.as_bytes()).ok();
+        roots.filter(|roots| !roots.is_empty())
+    }
+
+    pub(crate) fn identity(&self) -> Option<reqwest::Identity> {
+        let is_one = matches!(self.data.scheme, Scheme::ClientCertificate);
+        is_one.then(|| reqwest::Identity::from_pem(self.data.secret.as_bytes()).ok())?
+    }
+
+    /// The key's id, the secret key and the session token.
+    pub(crate) fn aws_keys(&self) -> Option<(&str, &str, Option<&str>)> {
+        let mut parts = self.data.secret.splitn(3, ':').filter(|_| matches!(self.data.scheme, Scheme::Aws));
+        Some((parts.next()?, parts.next()?, parts.next()))
     }
 
     pub(crate) fn host(&self) -> &str {
@@ -124,26 +184,33 @@ impl Credential {
             Scheme::Bearer => (AUTHORIZATION, format!("Bearer {secret}")),
             Scheme::Basic => (AUTHORIZATION, format!("Basic {}", STANDARD.encode(secret))),
             Scheme::Header(name) => (name.parse().ok()?, secret.to_owned()),
-            Scheme::Oauth2(_) | Scheme::Ssh(_) => return None,
+            Scheme::Oauth2(_) | Scheme::Ssh(_) | Scheme::Aws | Scheme::ClientCertificate => return None,
         };
         Some((name, secret_header(text)?))
     }
 
     /// Take them after an exchange, so that they cover the token that it used.
     pub(crate) fn matcher(&self) -> SecretMatcher {
+        SecretMatcher::of(&Vec::from_iter(self.secrets().iter().map(String::as_str)))
+    }
+
+    /// Each text that would give the credential away.
+    pub(crate) fn secrets(&self) -> Zeroizing<Vec<String>> {
         let secret = self.data.secret.as_str();
         let derived = self.oauth().map(|oauth| oauth.derived_secrets()).unwrap_or_default();
         let mut parts = vec![secret];
         parts.extend(derived.iter().map(|derived| derived.as_str()));
         match (&self.data.scheme, secret.split_once(':')) {
             (Scheme::Ssh(_), _) => parts = SshKey::telling_lines(secret).collect(),
+            (Scheme::ClientCertificate, _) => parts.clear(),
+            (Scheme::Aws, _) => parts = secret.split(':').skip(1).collect(),
             // Some services take the key as the user, with an empty or a dummy password.
             (Scheme::Basic, Some((user, password))) if password.len() <= 1 => parts.push(user),
             (Scheme::Basic, Some((_, password))) => parts.push(password),
             // As in `Token abc123`.
             _ => parts.extend(secret.rsplit(' ').next().filter(|last| last.len() >= MIN_FRAGMENT_BYTES)),
         }
-        SecretMatcher::of(&parts)
+        Zeroizing::new(parts.into_iter().map(Into::into).collect())
     }
 
     pub(crate) fn listing(&self, name: &str) -> CredentialListing {
@@ -153,6 +220,8 @@ impl Credential {
             Scheme::Header(name) => format!("header {name}"),
             Scheme::Oauth2(_) => "oauth2".into(),
             Scheme::Ssh(_) => "ssh".into(),
+            Scheme::Aws => "aws".into(),
+            Scheme::ClientCertificate => "client certificate".into(),
         };
         CredentialListing {
             name: name.into(),
@@ -160,6 +229,7 @@ impl Credential {
             url: self.data.url.to_string(),
             token_url: self.oauth().map(|oauth| oauth.client.token_url.to_string()),
             host_key: self.host_key().map(|key| key.fingerprint.clone()),
+            broker: self.terms().is_some(),
         }
     }
 }
@@ -199,7 +269,7 @@ mod tests {
     use super::*;
 
     fn credential(scheme: Scheme, url: &str, secret: &str) -> Result<Credential, Error> {
-        Credential::new(scheme, url, secret.to_owned().into())
+        Credential::new(scheme, url, secret.to_owned().into(), None)
     }
 
     #[test]

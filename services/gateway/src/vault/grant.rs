@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use countersign_contract::Contract;
 use countersign_ipc::approval::{GrantListing, Program, ProgramFile, StandingTerms};
+use countersign_ipc::broker::Binding;
 use countersign_platform::Error;
 use countersign_record::{
     Id, Time, Word,
@@ -33,7 +34,7 @@ enum Holder {
     Session(Actor),
 }
 
-/// One contract, as it was when approved.
+/// One contract, or one effect of a brokered credential, as it was when approved.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Covered {
     pub action: String,
@@ -59,13 +60,14 @@ impl Grant {
     pub(crate) fn standing(
         terms: StandingTerms,
         installed: &[Contract],
+        brokered: &[Binding],
         approver: &str,
         now: Time,
     ) -> Result<Grant, Error> {
         if terms.period.0 > LONGEST_STANDING {
             return Err(Error::usage("--for is 365d at most"));
         }
-        let covers = select(&terms, installed)?;
+        let covers = select(&terms, installed, brokered)?;
         let fit = |file: ProgramFile| ProgramFile { path: PATH.fit(&file.path), ..file };
         let Program { executable, script } = terms.program;
         Ok(Grant {
@@ -131,6 +133,8 @@ impl Grant {
             Holder::Session(actor) => (actor.program.clone(), Some(actor.pid), None),
             Holder::Program(program) => (name_of(program), None, Some(program.clone())),
         };
+        let mut contracts = Vec::from_iter(self.covers.iter().map(|covered| covered.action.clone()));
+        contracts.dedup();
         let is_covered = |word: &&str| self.covers.iter().any(|covered| covered.effect == *word);
         GrantListing {
             id: self.id,
@@ -138,7 +142,7 @@ impl Grant {
             program,
             pid,
             files,
-            contracts: self.covers.iter().map(|covered| covered.action.clone()).collect(),
+            contracts,
             effects: Effect::ALL
                 .iter()
                 .map(|effect| effect.word())
@@ -189,6 +193,16 @@ impl Covered {
         }
     }
 
+    pub(crate) fn brokered(binding: &Binding, effect: Effect) -> Covered {
+        let subject = serde_json::json!(["broker", binding.url, binding.api, binding.ssh]);
+        Covered {
+            action: binding.name.clone(),
+            digest: countersign_proof::sha256(subject.to_string().as_bytes()),
+            effect: effect.word().into(),
+            credentials: vec![binding.name.clone()],
+        }
+    }
+
     pub(crate) fn scope(&self) -> Scope {
         Scope {
             action: self.action.clone(),
@@ -199,14 +213,18 @@ impl Covered {
     }
 }
 
-fn select(terms: &StandingTerms, installed: &[Contract]) -> Result<Vec<Covered>, Error> {
+fn select(
+    terms: &StandingTerms,
+    installed: &[Contract],
+    brokered: &[Binding],
+) -> Result<Vec<Covered>, Error> {
     let effects: Option<Vec<_>> = terms.effects.iter().map(|word| Effect::from_word(word)).collect();
     let effects = effects.ok_or_else(|| Error::usage("--effect is read, write or destructive"))?;
     let has_effect = |contract: &Contract| match effects.is_empty() {
         true => contract.effect != Effect::Destructive || !terms.contracts.is_empty(),
         false => effects.contains(&contract.effect),
     };
-    for name in &terms.contracts {
+    for name in terms.contracts.iter().filter(|name| brokered.iter().all(|binding| binding.name != **name)) {
         let fault = match installed.iter().find(|contract| contract.name == *name) {
             None => "is not installed; see `countersign contract list`",
             Some(contract) if contract.approval == Mode::Call => {
@@ -217,16 +235,19 @@ fn select(terms: &StandingTerms, installed: &[Contract]) -> Result<Vec<Covered>,
         };
         return Err(Error::refused(format!("the contract {} {fault}", LABEL.fit(name))));
     }
-    let is_named =
-        |contract: &Contract| terms.contracts.is_empty() || terms.contracts.contains(&contract.name);
-    let chosen = installed
-        .iter()
-        .filter(|contract| contract.approval == Mode::Session && is_named(contract) && has_effect(contract));
-    let covers: Vec<_> = chosen.map(Covered::of).collect();
+    let is_named = |name: &String| terms.contracts.is_empty() || terms.contracts.contains(name);
+    let chosen = installed.iter().filter(|contract| {
+        contract.approval == Mode::Session && is_named(&contract.name) && has_effect(contract)
+    });
+    let mut covers: Vec<_> = chosen.map(Covered::of).collect();
+    let effects = if effects.is_empty() { &[Effect::Read, Effect::Write] } else { &effects[..] };
+    for binding in brokered.iter().filter(|binding| is_named(&binding.name)) {
+        covers.extend(effects.iter().map(|effect| Covered::brokered(binding, *effect)));
+    }
     match covers.len() {
         0 => Err(Error::refused(
-            "no installed contract has `approval = \"session\"` and such an effect, so there is nothing \
-             to allow; see `countersign contract list`",
+            "no installed contract has `approval = \"session\"` and such an effect, and no credential has \
+             --broker, so there is nothing to allow; see `countersign contract list`",
         )),
         1..=SCOPES => Ok(covers),
         _ => Err(Error::refused(format!(
@@ -249,7 +270,7 @@ mod tests {
         let program = Program { executable, script: None };
         let terms = StandingTerms { program, period: Period(HOUR * 3), contracts: vec![], effects: vec![] };
         let given = Time::from_ms(1_800_000_000_000);
-        let grant = Grant::standing(terms, &[Contract::parse(deploy).unwrap()], "dana", given).unwrap();
+        let grant = Grant::standing(terms, &[Contract::parse(deploy).unwrap()], &[], "dana", given).unwrap();
 
         let left = [given - HOUR, given, given + HOUR, given + HOUR * 4].map(|now| grant.remaining(now));
         assert_eq!(left, [Duration::ZERO, HOUR * 3, HOUR * 2, Duration::ZERO]);

@@ -8,6 +8,7 @@ mod grant;
 mod guesses;
 mod key;
 mod oauth;
+mod outline;
 mod ssh_key;
 
 use std::{collections::BTreeMap, fs, io, path::PathBuf};
@@ -22,14 +23,17 @@ use serde::{Deserialize, Serialize};
 use zeroize::Zeroizing;
 
 pub use credential::Credential;
-pub(crate) use credential::ssh_url;
+pub(crate) use credential::{Clients, ssh_url};
 pub(crate) use grant::{Covered, Grant};
 pub(crate) use guesses::Guesses;
 pub(crate) use oauth::{OAuth, Token, Tokens};
+pub(crate) use outline::Outline;
 pub use ssh_key::SshKey;
 
 const FORMAT: &[u8] = b"countersign vault 1\n";
 const FILE_PREFIX: &str = "vault-";
+const OUTLINE: &str = "outline";
+const KEPT_KEY: &str = "key";
 const SALT_BYTES: usize = 16;
 const NONCE_BYTES: usize = 12;
 
@@ -95,6 +99,7 @@ impl Vault {
 
     /// Saves `contents` under a new salt, and so under a new key.
     pub(crate) fn rekey(mut self, passphrase: &Passphrase, contents: Contents) -> Result<Vault, Error> {
+        self.forget_key()?;
         self.salt = countersign_proof::random();
         let key = key::derive(passphrase, &self.salt)?;
         self.save(&Opened { key, contents }).map(|()| self)
@@ -104,6 +109,9 @@ impl Vault {
     pub(crate) fn move_aside(home: &Home, uid: u32, extension: &str) -> Result<Option<PathBuf>, Error> {
         let from = path(home, uid);
         let to = path(home, uid).with_extension(extension);
+        for beside in [OUTLINE, KEPT_KEY] {
+            fs::remove_file(from.with_extension(beside)).ok();
+        }
         match fs::rename(&from, &to) {
             Ok(()) => Ok(Some(to)),
             Err(error) if error.kind() == io::ErrorKind::NotFound => Ok(None),
@@ -177,7 +185,37 @@ impl Vault {
         files::write_private(&self.path, &[&self.header(), &nonce[..], &ciphertext].concat())
             .map_err(|error| Error::file("write", &self.path, &error))?;
         (self.nonce, self.ciphertext) = (nonce, ciphertext);
+        self.write_outline(&opened.contents);
         Ok(())
+    }
+
+    pub(crate) fn outline(&self) -> Outline {
+        Outline::read(&self.path.with_extension(OUTLINE))
+    }
+
+    pub(crate) fn write_outline(&self, contents: &Contents) {
+        Outline::of(contents).write(&self.path.with_extension(OUTLINE));
+    }
+
+    /// From then on, only the state folder's permissions guard the vault.
+    pub(crate) fn keep_key(&self, key: &VaultKey) -> Result<(), Error> {
+        let path = self.path.with_extension(KEPT_KEY);
+        files::write_private(&path, key.to_hex().as_bytes())
+            .map_err(|error| Error::file("write", &path, &error))
+    }
+
+    pub(crate) fn kept_key(&self) -> Option<VaultKey> {
+        VaultKey::from_hex(&Zeroizing::new(fs::read(self.path.with_extension(KEPT_KEY)).ok()?))
+    }
+
+    pub(crate) fn forget_key(&self) -> Result<(), Error> {
+        let path = self.path.with_extension(KEPT_KEY);
+        match fs::remove_file(&path) {
+            Err(error) if error.kind() != io::ErrorKind::NotFound => {
+                Err(Error::file("delete", &path, &error))
+            }
+            _ => Ok(()),
+        }
     }
 
     fn header(&self) -> Vec<u8> {

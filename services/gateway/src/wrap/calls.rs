@@ -21,6 +21,7 @@ use super::{
     message::{self, Line, Message},
     relay::{INTERNAL_ERROR, Relay, ToServer},
     requests::OpenCall,
+    results::Told,
 };
 use crate::{
     call::{Failure, Invocation, ObservedCall},
@@ -103,8 +104,8 @@ pub(super) async fn pass_on(relay: &Arc<Relay>, line: Line, server: &ToServer) {
         }
         drop((turn, server));
         let relay = &relay;
-        join_all(started.into_iter().map(|(call, observed, answer, place)| async move {
-            observed.finish(relay.await_outcome(call, answer).await).await;
+        join_all(started.into_iter().map(|(call, observed, answer, mut place)| async move {
+            observed.finish(relay.await_outcome(call, answer, &mut place).await).await;
             drop(place);
         }))
         .await;
@@ -175,7 +176,7 @@ impl Relay {
             summary: PHRASE.fit(&format!("call {}", if tool.is_some() { &name } else { "an unlisted tool" })),
             operation: format!("{} {}/{name}", message::CALL, self.terms.name),
             name,
-            effect: tool.map_or(Effect::Write, |tool| tool.effect).into(),
+            effect: tool.map_or(Effect::Destructive, |tool| tool.effect).into(),
             accepted_fields: declared.take(ACCEPTED_FIELDS).map(|field| NAME.fit(field)).collect(),
             request_bytes: message.text.len() as u64,
             request_digest: Some(self.runner.digest_key.request(canonical.to_string().as_bytes()).into()),
@@ -219,15 +220,46 @@ impl Relay {
         self.tell_agent(json!({ "jsonrpc": "2.0", "id": message.id, "result": result }).to_string()).await;
     }
 
-    async fn await_outcome(&self, call: &Call, answer: Option<oneshot::Receiver<Outcome>>) -> Outcome {
-        let interrupted = Outcome { uncertain: true, ..outcome(Category::Interrupted) };
-        let Some(answer) = answer else { return interrupted };
-        tokio::select! {
-            biased;
-            Ok(outcome) = answer => outcome,
-            () = call.invocation.cancelled.cancelled() => Outcome { cause: Some(Cause::Cancelled.into()), ..interrupted },
-            () = self.closed.cancelled() => interrupted,
+    /// If the server begins a task, `place` becomes the task's, and the call stays open until that ends.
+    async fn await_outcome(
+        &self,
+        call: &Call,
+        answer: Option<oneshot::Receiver<Told>>,
+        place: &mut Option<OpenCall>,
+    ) -> Outcome {
+        let cancelled = &call.invocation.cancelled;
+        let task = match self.told(answer, cancelled).await {
+            Some(Told::Ended(outcome)) => return outcome,
+            Some(Told::Task(task)) => task,
+            None => {
+                let cause = cancelled.is_cancelled().then(|| Cause::Cancelled.into());
+                return Outcome { uncertain: true, cause, ..outcome(Category::Interrupted) };
+            }
+        };
+        let never = CancellationToken::new();
+        let of_task = self.requests.open_call(&task, never.clone()).ok();
+        let answer = of_task.as_ref().map(OpenCall::outcome);
+        *place = of_task;
+        match self.told(answer, &never).await {
+            Some(Told::Ended(outcome)) => outcome,
+            _ => Outcome { uncertain: true, ..outcome(Category::InBackground) },
         }
+    }
+
+    async fn told(
+        &self,
+        answer: Option<oneshot::Receiver<Told>>,
+        cancelled: &CancellationToken,
+    ) -> Option<Told> {
+        let mut answer = answer?;
+        tokio::select! {
+            told = &mut answer => return told.ok(),
+            () = cancelled.cancelled() => {}
+            () = self.closed.cancelled() => {}
+        }
+        // From here on, an answer is either taken or kept from the agent.
+        answer.close();
+        answer.try_recv().ok()
     }
 }
 

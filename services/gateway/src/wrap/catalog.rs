@@ -58,8 +58,9 @@ impl Tool {
             name: tool.get("name")?,
             effect: match (hints.get("readOnlyHint"), hints.get("destructiveHint")) {
                 (Some(true), _) => Effect::Read,
-                (_, Some(true)) => Effect::Destructive,
-                _ => Effect::Write,
+                (_, Some(false)) => Effect::Write,
+                // That is MCP's default.
+                _ => Effect::Destructive,
             },
             fields: tool.object("inputSchema").object("properties").names().map(Into::into).collect(),
             digest: Sha256::digest(definition).into(),

@@ -8,7 +8,7 @@ use serde::{
 };
 use serde_json::{Value, json, value::RawValue};
 
-pub(super) const MAX_LINE_BYTES: usize = 64 << 20;
+pub(super) use countersign_ipc::wrap::MAX_LINE_BYTES;
 pub(super) const CALL: &str = "tools/call";
 pub(super) const REVISION: &str = "io.modelcontextprotocol/protocolVersion";
 pub(super) const CLIENT: &str = "io.modelcontextprotocol/clientInfo";
@@ -62,6 +62,12 @@ impl Message {
             || is_call && object.object("params").is_ambiguous(&["name", "arguments"]);
         let id =
             object.raw("id").filter(|id| id.len() <= MAX_ID_BYTES).and_then(|_| object.get::<Value>("id"));
+        // A server whose numbers are all floats answers the request 7 with the id 7.0.
+        let is_whole_float = |id: &Value| {
+            id.is_f64() && object.raw("method").is_none() && id.as_f64().is_some_and(|it| it.fract() == 0.0)
+        };
+        let id = id
+            .map(|id| if is_whole_float(&id) { (id.as_f64().unwrap_or_default() as i64).into() } else { id });
         Some(Message {
             // In valid JSON these are mere spacing, but some servers would end a line at either.
             text: text.replace(['\r', '\n'], " "),

@@ -12,6 +12,7 @@ mod message;
 mod relay;
 mod requests;
 
+mod results;
 mod stdio;
 
 use std::{sync::Arc, time::Duration};
@@ -20,7 +21,7 @@ use countersign_identity::ProcessIdentity;
 use countersign_ipc::{
     Connection,
     vault::ServerSecret,
-    wrap::{Launch, Target, WrapRequest},
+    wrap::{Launch, Start, Target, WrapRequest},
 };
 use countersign_platform::Error;
 use countersign_record::schema::Actor;
@@ -28,7 +29,11 @@ use mask::Mask;
 use relay::Relay;
 use tokio::sync::mpsc;
 
-use crate::{account::Account, call::Runner, session::Sessions};
+use crate::{
+    account::{Account, SecretUnavailable},
+    call::Runner,
+    session::Sessions,
+};
 
 pub(crate) use stdio::Launches;
 
@@ -42,17 +47,26 @@ pub(crate) async fn serve(
     launches: &Launches,
     account: Arc<Account>,
     agent: ProcessIdentity,
-    terms: WrapRequest,
+    mut terms: WrapRequest,
     mut connection: Connection,
 ) {
     let mut resets = account.resets();
+    if terms.credentials.is_empty() {
+        let outline = account.outline().await;
+        let sign_in = outline.sign_ins.iter().find(|(_, target)| **target == terms.target);
+        terms.credentials.extend(sign_in.map(|(name, _)| name.clone()));
+    }
     let secrets = match release_secrets(&runner, &sessions, &account, &agent, &terms).await {
-        Ok(secrets) => secrets,
-        Err(error) => return drop(connection.write(&Err::<(), _>(error)).await),
+        Ok(Ok(secrets)) => secrets,
+        refused => {
+            return drop(
+                connection.write(&refused.map(|wait| Start::Wait(wait.err().unwrap_or_default()))).await,
+            );
+        }
     };
     let (ticket, launched) = launches.expect();
     let variables = secrets.iter().filter_map(ServerSecret::as_variable).collect();
-    connection.write(&Ok::<_, Error>(Launch { ticket, variables })).await.ok();
+    connection.write(&Ok::<_, Error>(Start::Launch(Launch { ticket, variables }))).await.ok();
 
     let relay = Arc::new(Relay::new(runner.clone(), sessions, account, agent, terms, connection.writer));
     let _on_leaving = (relay.closed.clone().drop_guard(), relay.hung_up.clone().drop_guard());
@@ -86,18 +100,23 @@ pub(crate) async fn serve(
     }
 }
 
-/// No secret goes to a server on behalf of whatever is blocked.
+/// No secret goes to a server on behalf of whatever is blocked. The inner error is one that may pass.
 async fn release_secrets(
     runner: &Runner,
     sessions: &Arc<Sessions>,
     account: &Arc<Account>,
     agent: &ProcessIdentity,
     terms: &WrapRequest,
-) -> Result<Vec<ServerSecret>, Error> {
+) -> Result<Result<Vec<ServerSecret>, String>, Error> {
     terms.check()?;
-    let secrets = account.server_secrets(terms).map_err(Error::refused)?;
+    let secrets = match account.server_secrets(terms) {
+        Err(SecretUnavailable::Locked) => {
+            return Ok(Err("The vault is locked. Ask the user to run `countersign unlock`.".into()));
+        }
+        secrets => secrets.map_err(Error::refused)?,
+    };
     if secrets.is_empty() {
-        return Ok(secrets);
+        return Ok(Ok(secrets));
     }
     // A new session would lack the client's name, which comes with its first message.
     let actor = match sessions.of(account).await.iter().find(|session| session.facts.pid == agent.pid()) {
@@ -112,9 +131,9 @@ async fn release_secrets(
             }
         }
     };
-    runner
+    Ok(runner
         .orders
         .blocks
         .stop_for(&actor, &terms.credentials)
-        .map_or(Ok(secrets), |stop| Err(Error::refused(stop)))
+        .map_or(Ok(secrets), |stop| Err(stop.to_string())))
 }

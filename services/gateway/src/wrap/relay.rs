@@ -7,7 +7,7 @@ use countersign_ipc::wrap::WrapRequest;
 use countersign_platform::{Error, socket::WriteHalf};
 use countersign_record::{
     Id,
-    schema::{Category, Outcome, Transport},
+    schema::{Outcome, Transport},
 };
 use futures::StreamExt;
 use parking_lot::{Mutex, MutexGuard};
@@ -27,11 +27,11 @@ use super::{
     mask::Mask,
     message::{self, Line, MAX_LINE_BYTES, Message},
     requests::Requests,
+    results::{self, Told},
 };
 use crate::{
     account::Account,
     call::Runner,
-    channel::outcome,
     session::{ClientInfo, Session, Sessions},
 };
 
@@ -181,7 +181,8 @@ impl Relay {
         }
     }
 
-    /// Whatever the server wrote goes on to the agent, after the outcome of any call in it is recorded.
+    /// What the server wrote goes on to the agent, after the outcome of any call in it is recorded. An answer that
+    /// comes too late for the record does not.
     pub(super) async fn hear_server(&self, text: &str, mask: &Mask) {
         let text = mask.apply(text);
         let Some(line) = Line::parse(&text) else { return self.tell_agent(text).await };
@@ -190,20 +191,20 @@ impl Relay {
             if message.is("notifications/tools/list_changed") {
                 self.catalog().is_complete = false;
             }
-            if let Some(id) = message.id.clone().filter(|_| message.method.is_none()) {
-                if !self.requests.is_call(&id) {
-                    self.catalog().learn(&message.object().object("result"));
-                }
-                self.requests.settle(&id, outcome_of(&message)).await;
-                if id.as_str().is_some_and(|id| id.starts_with(&self.own_ids)) {
-                    let mut waiting = self.own_answer.lock();
-                    waiting
-                        .take_if(|(awaited, _)| *awaited == id)
-                        .map(|(_, answer)| answer.send(message).ok());
-                    continue;
-                }
+            let answered = message.id.as_ref().filter(|_| message.method.is_none());
+            let Some(answered) = answered.map(|id| self.requests.answered_by(id)) else {
+                self.settle_task(&message).await;
+                members.push(message);
+                continue;
+            };
+            let Some(id) = answered else { continue };
+            if !self.requests.is_call(&id) {
+                self.catalog().learn(&message.object().object("result"));
+                self.settle_task(&message).await;
             }
-            members.push(message);
+            if self.requests.settle(&id, results::of_answer(&message)).await {
+                members.extend(self.unless_own(&id, message));
+            }
         }
         if !members.is_empty() {
             self.tell_agent(Line { members, is_batch: line.is_batch }.text()).await;
@@ -212,10 +213,32 @@ impl Relay {
 
     /// Answers a request in the stead of a server that did not.
     pub(super) async fn fail(&self, id: &Value, outcome: Outcome, why: &str) {
-        if self.requests.over(id).is_some() {
-            self.requests.settle(id, outcome).await;
-            self.hear_server(&message::error(Some(id), INTERNAL_ERROR, why), &Mask::of(&[])).await;
+        if self.requests.settle(id, Told::Ended(outcome)).await {
+            let answer = Line::parse(&message::error(Some(id), INTERNAL_ERROR, why))
+                .and_then(|mut line| line.members.pop());
+            if let Some(answer) = answer.and_then(|answer| self.unless_own(id, answer)) {
+                self.tell_agent(answer.text).await;
+            }
         }
+    }
+
+    async fn settle_task(&self, message: &Message) {
+        if let Some((task, outcome)) = results::of_task(message) {
+            self.requests.settle(&task, Told::Ended(outcome)).await;
+        }
+    }
+
+    pub(super) fn is_own(&self, id: &Value) -> bool {
+        id.as_str().is_some_and(|id| id.starts_with(&self.own_ids))
+    }
+
+    /// The answer to a request that the gateway made itself goes to whoever waits for it here.
+    fn unless_own(&self, id: &Value, answer: Message) -> Option<Message> {
+        if !self.is_own(id) {
+            return Some(answer);
+        }
+        self.own_answer.lock().take_if(|(awaited, _)| awaited == id)?.1.send(answer).ok();
+        None
     }
 
     pub(super) async fn tell_agent(&self, text: String) {
@@ -226,14 +249,4 @@ impl Relay {
 
 pub(super) fn lines<R: AsyncRead>(reader: R) -> FramedRead<R, AnyDelimiterCodec> {
     FramedRead::new(reader, AnyDelimiterCodec::new_with_max_length(b"\n".into(), Vec::new(), MAX_LINE_BYTES))
-}
-
-fn outcome_of(answer: &Message) -> Outcome {
-    let object = answer.object();
-    let has_failed = object.raw("result").is_none() || object.object("result").get("isError") == Some(true);
-    Outcome {
-        transport_completed: true,
-        response_bytes: answer.text.len() as u64,
-        ..outcome(if has_failed { Category::DestinationRejected } else { Category::Completed })
-    }
 }

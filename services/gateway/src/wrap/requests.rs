@@ -5,11 +5,12 @@ use std::{
     sync::Arc,
 };
 
-use countersign_record::schema::Outcome;
 use parking_lot::{Mutex, MutexGuard};
 use serde_json::Value;
 use tokio::sync::oneshot;
 use tokio_util::sync::CancellationToken;
+
+use super::results::Told;
 
 const MAX_OPEN_REQUESTS: usize = 1024;
 
@@ -22,7 +23,7 @@ struct Request {
     /// Present for a call, which stays open until it is recorded.
     cancelled: Option<CancellationToken>,
     /// Present once the call has started.
-    outcome: Option<oneshot::Sender<Outcome>>,
+    outcome: Option<oneshot::Sender<Told>>,
 }
 
 /// Keeps a call open.
@@ -54,17 +55,25 @@ impl Requests {
         self.lock().get(id).is_some_and(|request| request.cancelled.is_some())
     }
 
-    /// For a call, returns once its outcome is recorded.
-    pub(super) async fn settle(&self, id: &Value, outcome: Outcome) {
+    /// The open request's own id, for an answer that has the same in quotes or without them.
+    pub(super) fn answered_by(&self, id: &Value) -> Option<Value> {
+        let other = id
+            .as_str()
+            .map_or_else(|| Some(id.to_string().into()), |text| text.parse::<i64>().ok().map(Value::from));
+        [id.clone()].into_iter().chain(other).find(|id| self.lock().contains_key(id))
+    }
+
+    /// For a call, returns once its outcome is recorded. False if the record says something else already.
+    pub(super) async fn settle(&self, id: &Value, told: Told) -> bool {
         if !self.is_call(id) {
-            return self.close(id);
+            return self.lock().remove(id).map(|request| request.over.cancel()).is_some();
         }
         let started =
             self.lock().get_mut(id).and_then(|request| Some((request.outcome.take()?, request.over.clone())));
-        if let Some((recorder, over)) = started {
-            recorder.send(outcome).ok();
-            over.cancelled().await;
-        }
+        let Some((recorder, over)) = started else { return false };
+        let is_taken = recorder.send(told).is_ok();
+        over.cancelled().await;
+        is_taken
     }
 
     pub(super) fn cancel(&self, id: &Value) {
@@ -97,7 +106,7 @@ impl Requests {
 
 impl OpenCall {
     /// Take this before the call leaves.
-    pub(super) fn outcome(&self) -> oneshot::Receiver<Outcome> {
+    pub(super) fn outcome(&self) -> oneshot::Receiver<Told> {
         let (sender, receiver) = oneshot::channel();
         if let Some(request) = self.requests.lock().get_mut(&self.id) {
             request.outcome = Some(sender);

@@ -114,7 +114,8 @@ pub(super) const FIRST_ACTION_COLUMNS: &str = "id occurred_at received_at senten
     action.max_attempts result.category result.uncertain result.cause result.status_code result.exit_code \
     result.duration_ms result.destination_request_id result.fields";
 pub(super) const LAST_ACTION_COLUMNS: &str = "action.resource action.signals action.steps action.steps_dropped action.delayed \
-    actor.client actor.conversation actor.subagent authorization.permission_mode authorization.rules_version authorization.rules";
+    actor.client actor.conversation actor.subagent authorization.permission_mode authorization.rules_version authorization.rules \
+    action.route";
 
 impl Tabular for ActionView {
     fn columns() -> Vec<&'static str> {

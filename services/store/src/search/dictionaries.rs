@@ -61,8 +61,8 @@ impl Projection<'_> {
 
     async fn insert_kinds(&self, transaction: &mut Transaction, kinds: &[(i64, &KindRow)]) -> Result<()> {
         let steps = |kind: &Action| {
-            let Action { resource, signals, steps, steps_dropped, .. } = kind.clone();
-            Action { resource, signals, steps, steps_dropped, ..Action::default() }.encode_to_vec()
+            let Action { resource, signals, steps, steps_dropped, route, .. } = kind.clone();
+            Action { resource, signals, steps, steps_dropped, route, ..Action::default() }.encode_to_vec()
         };
         Insert::new(
             transaction.tenant,

@@ -43,7 +43,7 @@ pub struct InventoryFilter {
     pub has_servers: bool,
 }
 
-from_row!(InventoryAgent { version, servers_dropped; |row|
+from_row!(InventoryAgent { version, servers_dropped, credential_files; |row|
     place: AgentPlace {
         host: row.read("name")?, host_id: row.read("host")?, account: row.read("account")?, person: row.read("person")?,
         client: row.read("client")?, seen_at: row.read("occurred_ms")?,
@@ -110,7 +110,8 @@ pub async fn agent_in_record(
 ) -> Result<Option<InventoryAgent>> {
     let sql = format!(
         "SELECT {VIEW} FROM hosts h, (
-            SELECT host, account, client, version, cause, occurred_ms, servers_dropped, array_to_string({NEW_SERVERS}, E'\\n') AS servers
+            SELECT host, account, client, version, cause, occurred_ms, servers_dropped, credential_files,
+                   array_to_string({NEW_SERVERS}, E'\\n') AS servers
             FROM inventory i WHERE tenant = $1 AND chain = $2 AND sequence = $3 AND client IS NOT NULL
          ) i WHERE h.tenant = $1 AND h.id = i.host"
     );

@@ -306,6 +306,7 @@ impl BatchRows {
             signals: action.signals,
             steps: action.steps.into_iter().map(|step| Step { target_digests: Vec::new(), ..step }).collect(),
             steps_dropped: action.steps_dropped,
+            route: action.route,
             ..Action::default()
         };
         // No encoded field begins with a zero, and a kind that matched no rule keeps the id that 0.1.0 gave it.

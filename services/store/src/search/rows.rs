@@ -100,6 +100,9 @@ impl<'a> Projection<'a> {
             .column("servers_dropped", |(.., event)| {
                 event.agent.as_ref().map_or(0, |agent| i64::from(agent.servers_dropped))
             })
+            .column("credential_files", |(.., event)| {
+                event.agent.as_ref().map_or(0, |agent| i64::from(agent.credential_files))
+            })
             .run(transaction, &self.tables.name("inventory"), tail)
             .await
     }

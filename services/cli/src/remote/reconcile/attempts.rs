@@ -20,13 +20,27 @@ const CLOCKS_DIFFER_AT_MOST: Duration = Duration::from_secs(26 * 3600);
 const MAX_ATTEMPTS: usize = 2_000_000;
 const MAX_ITEM_BYTES: usize = 1 << 20;
 
+/// Those that were sent under a contract or through the broker.
+pub async fn fetch(client: &Client, scope: &ScopeFlags, period: &Range<Time>) -> Outcome<Vec<Attempt>> {
+    let mut attempts = fetch_kind(client, scope, period, &[("assurance", "enforced")]).await?;
+    attempts
+        .extend(fetch_kind(client, scope, period, &[("assurance", "observed"), ("name", "broker")]).await?);
+    Ok(attempts)
+}
+
 /// Only what the user typed goes into the query: not even the file's period does. The list comes
 /// newest first, so it is read until it has gone past that period.
-pub async fn fetch(client: &Client, scope: &ScopeFlags, period: &Range<Time>) -> Outcome<Vec<Attempt>> {
+async fn fetch_kind(
+    client: &Client,
+    scope: &ScopeFlags,
+    period: &Range<Time>,
+    kind: &[(&str, &str)],
+) -> Outcome<Vec<Attempt>> {
     let wanted = period.start - CLOCKS_DIFFER_AT_MOST..period.end + CLOCKS_DIFFER_AT_MOST;
     let request = client
         .request(Method::GET, &["actions"])
-        .query(&[("format", "ndjson"), ("assurance", "enforced")])
+        .query(&[("format", "ndjson")])
+        .query(kind)
         .query(&[("destination", &scope.destination), ("credential", &scope.credential)])
         .query(&[
             ("since", scope.since.and(Some(wanted.start))),

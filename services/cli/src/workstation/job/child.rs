@@ -2,7 +2,7 @@
 
 use std::{env, ffi::OsString, io};
 
-use countersign_ipc::home::Home;
+use countersign_ipc::home::{Home, PRIVATE_VARIABLES};
 use countersign_platform::signals::StopSignals;
 use tokio::process::Command;
 use zeroize::Zeroizing;
@@ -27,7 +27,10 @@ impl Withheld {
 /// `words` is the program, then its arguments.
 pub fn command(words: &[OsString], home: &Home, Withheld(withheld): &Withheld) -> Command {
     let mut command = Command::new(&words[0]);
-    command.args(&words[1..]).env_remove(secrets::PASSPHRASE_FILE).env_remove("COUNTERSIGN_TOKEN");
+    command.args(&words[1..]);
+    for name in PRIVATE_VARIABLES {
+        command.env_remove(name);
+    }
     for (name, value) in env::vars_os() {
         let holds =
             |secret: &str| secret.len() >= MIN_SOUGHT_BYTES && value.to_string_lossy().contains(secret);

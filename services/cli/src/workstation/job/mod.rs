@@ -15,13 +15,13 @@ use countersign_gateway::{
     job::{self, Job},
     link,
 };
-use countersign_ipc::home::Home;
+use countersign_ipc::{home::Home, vault::Edit};
 use countersign_platform::{Error, files, signals::StopSignals};
 use countersign_record::Period;
 use supplies::Supplies;
 
 use super::{
-    classify,
+    broker, classify,
     enroll::{self, TOKEN_VARIABLE},
 };
 use crate::{
@@ -32,20 +32,23 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Options {
     /// Enrol for this command alone, and retire the host when it ends
-    #[arg(long, required = true)]
-    ephemeral: bool,
+    #[arg(long)]
+    pub ephemeral: bool,
+    /// Run nothing, and print the broker's variables for the shell that asks to `eval`
+    #[arg(long, conflicts_with_all = ["ephemeral", "command"])]
+    print: bool,
     #[command(flatten)]
     supplies: Supplies,
     /// What records call this host [default: the machine's name]
-    #[arg(long, value_name = "HOST")]
+    #[arg(long, value_name = "HOST", requires = "ephemeral")]
     name: Option<String>,
     /// The job's state folder, which must not exist yet [default: a temporary one]
-    #[arg(long, value_name = "DIR")]
+    #[arg(long, value_name = "DIR", requires = "ephemeral")]
     home: Option<PathBuf>,
     #[command(flatten)]
     wait: ServerWait,
-    /// The job's program and its arguments
-    #[arg(last = true, required = true)]
+    /// The program and its arguments
+    #[arg(last = true, required_unless_present = "print")]
     command: Vec<OsString>,
 }
 
@@ -66,6 +69,14 @@ struct ServerWait {
 }
 
 pub async fn run(options: Options) -> Outcome {
+    match options {
+        Options { ephemeral: true, .. } => run_job(options).await,
+        Options { print: true, .. } => broker::print().await,
+        Options { command, .. } => broker::run(&command).await,
+    }
+}
+
+async fn run_job(mut options: Options) -> Outcome {
     // This process's memory and environment hold what the child must not read.
     countersign_identity::refuse_debuggers()?;
     let mut withheld = Withheld::default();
@@ -75,6 +86,13 @@ pub async fn run(options: Options) -> Outcome {
         &format!("{TOKEN_VARIABLE}, which takes a token from `countersign hosts invite`"),
     )?;
     let job = options.supplies.gather(&mut withheld, server_wait).await?;
+    if job
+        .edits
+        .iter()
+        .any(|edit| matches!(edit, Edit::SetCredential { credential, .. } if credential.broker.is_some()))
+    {
+        options.command.splice(..0, [std::env::current_exe()?.into(), "run".into(), "--".into()]);
+    }
     let name = enroll::host_name(options.name)?;
 
     let home = make_folder(options.home).map_err(|error| {

@@ -17,6 +17,7 @@ use crate::{
 const LONGEST_JOB: Period = Period(Duration::from_secs(7 * 86_400));
 
 #[derive(clap::Args)]
+#[group(requires = "ephemeral")]
 pub struct Supplies {
     /// The arguments of `credential add` in one string, with `--from-env VARIABLE` for the secret; may be
     /// repeated
@@ -25,8 +26,9 @@ pub struct Supplies {
     /// Contracts to install
     #[arg(long, value_name = "FILE", num_args = 1..)]
     contract: Vec<PathBuf>,
-    /// The agent's executable or script, which gets a standing approval for the contracts; may be repeated
-    #[arg(long, value_name = "PROGRAM", requires = "contract")]
+    /// The agent's executable or script, which gets a standing approval for the contracts and the brokered
+    /// credentials; may be repeated
+    #[arg(long, value_name = "PROGRAM")]
     allow: Vec<String>,
     /// With --allow, cover only contracts with these effects [default: read,write]
     #[arg(long, value_delimiter = ',', value_parser = ["read", "write", "destructive"], ignore_case = true, requires = "allow")]
@@ -86,6 +88,9 @@ async fn credential(arguments: &str, withheld: &mut Withheld) -> Outcome<(String
     let Sourced { addition, from_env } = Sourced::try_parse_from(words).map_err(|error| {
         Failure::usage(format!("in --credential: {}", error.to_string().trim_start_matches("error: ")))
     })?;
+    if addition.needs_browser() {
+        return Err(Failure::usage("a job has nobody to sign in; give it a token"));
+    }
     if addition.takes_any_host_key() {
         return Err(Failure::usage("each job would trust whichever SSH host answers; give --host-key"));
     }

@@ -97,7 +97,7 @@ impl HistoryWriter {
                 version: Some(version.to_string()),
                 cause: cause.map(Into::into),
                 servers,
-                servers_dropped: 0,
+                ..FoundAgent::default()
             };
             let found = Lifecycle {
                 change: Change::AgentFound.into(),

@@ -62,7 +62,7 @@ impl Bench {
         enroll(&home, silent_server.local_addr().unwrap().to_string());
 
         let url = format!("http://{}/base/", destination.local_addr().unwrap());
-        let credential = Credential::new(Scheme::Bearer, &url, SECRET.to_owned().into()).unwrap();
+        let credential = Credential::new(Scheme::Bearer, &url, SECRET.to_owned().into(), None).unwrap();
         let edit = Edit::SetCredential { name: "deploy-production".into(), credential: credential.into() };
         control::revise(&home, passphrase(), Some(edit), clock.clone()).await.unwrap();
         let daemon = Daemon::start(home.clone(), Some(passphrase()), clock.clone()).await.unwrap();

@@ -1,12 +1,15 @@
-//! The way to a server on streamable HTTP. Nothing is ever posted twice: a broken answer is only resumed.
+//! The way to a server on streamable HTTP. A broken answer is only resumed. A message is posted again only if the
+//! server has refused it unread, for its token or its session.
 
 mod answers;
 mod headers;
+mod tokens;
 
 use std::{sync::Arc, time::Duration};
 
 use countersign_clock::pace::Backoff;
-use countersign_record::schema::{Actor, Category, Cause, Outcome};
+use countersign_ipc::vault::ServerSecret;
+use countersign_record::schema::{Actor, Category, Outcome};
 use futures::{StreamExt, future::join_all};
 use parking_lot::{Mutex, MutexGuard};
 use reqwest::{
@@ -14,7 +17,11 @@ use reqwest::{
     header::{ACCEPT, CONTENT_TYPE, HeaderMap, HeaderValue},
 };
 use serde_json::Value;
-use tokio::{sync::mpsc, task::JoinSet, time::timeout};
+use tokio::{
+    sync::{Notify, mpsc},
+    task::JoinSet,
+    time::timeout,
+};
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
@@ -23,10 +30,7 @@ use super::{
     message::{self, Line},
     relay::Relay,
 };
-use crate::{
-    account::SecretUnavailable,
-    channel::{self, outcome},
-};
+use crate::channel::{self, outcome};
 
 const SESSION: &str = "mcp-session-id";
 /// The first revision with no handshake, in which closing a request's stream cancels it.
@@ -44,8 +48,11 @@ struct Link {
     relay: Arc<Relay>,
     url: Url,
     agreed: Mutex<Agreed>,
-    /// The server has forgotten the session, and only the agent can begin another.
-    expired: CancellationToken,
+    /// The agent's `initialize`. It is held while a new session is begun with it.
+    greeting: tokio::sync::Mutex<Option<String>>,
+    greeted_again: Notify,
+    /// The server wants a token. The user may sign in before the shim connects again.
+    lacks_token: CancellationToken,
 }
 
 #[derive(Default)]
@@ -63,10 +70,17 @@ struct Bookmark {
 /// Why a request has no answer: what is recorded, and what the agent is told.
 type Fault = (Outcome, String);
 
-/// Returns once nothing more can come for the server, or it has ended the session.
+/// Returns once nothing more can come for the server, or it wants a token that there is none of.
 pub(super) async fn carry(relay: &Arc<Relay>, url: &Url, mut outgoing: mpsc::Receiver<Line>) {
-    let (agreed, expired) = Default::default();
-    let link = Arc::new(Link { relay: relay.clone(), url: url.clone(), agreed, expired });
+    let (agreed, greeting, greeted_again, lacks_token) = Default::default();
+    let link = Arc::new(Link {
+        relay: relay.clone(),
+        url: url.clone(),
+        agreed,
+        greeting,
+        greeted_again,
+        lacks_token,
+    });
     let mut exchanges = JoinSet::new();
     let mut listener = JoinSet::new();
     let post_all = async {
@@ -100,7 +114,7 @@ pub(super) async fn carry(relay: &Arc<Relay>, url: &Url, mut outgoing: mpsc::Rec
     tokio::select! {
         () = post_all => {}
         () = abandoned => {}
-        () = link.expired.cancelled() => return,
+        () = link.lacks_token.cancelled() => return,
     }
     if link.agreed().session.is_some() {
         timeout(FAREWELL_TIMEOUT, link.send(Method::DELETE, HeaderMap::new(), None)).await.ok();
@@ -113,12 +127,14 @@ impl Link {
             line.members.iter().filter_map(|message| message.request_id().cloned()).collect();
         let open: Vec<_> = ids.iter().filter_map(|id| self.relay.requests.over(id)).collect();
         let Err((outcome, why)) = self.exchange(line, is_handshake, &ids, &open).await else { return };
-        let is_expired = outcome.status_code == Some(404) && self.agreed().session.is_some();
+        let is_agents = ids.iter().any(|id| !self.relay.is_own(id));
+        let lacks_token =
+            is_agents && outcome.status_code == Some(401) && self.relay.terms.credentials.is_empty();
         for id in &ids {
             self.relay.fail(id, outcome.clone(), &why).await;
         }
-        if is_expired {
-            self.expired.cancel();
+        if lacks_token {
+            self.lacks_token.cancel();
         }
     }
 
@@ -141,10 +157,12 @@ impl Link {
         let (mut response, mut mask) = tokio::select! {
             biased;
             () = over() => return Ok(()),
-            sent = self.send(Method::POST, headers, Some(line.text())) => sent?,
+            sent = self.post_in_session(headers, &line) => sent?,
         };
+        let greeting = is_handshake.then(|| line.text());
         drop(line);
         if is_handshake {
+            *self.greeting.lock().await = greeting;
             self.agreed().session = response.headers().get(SESSION).cloned();
         }
         if !response.status().is_success() {
@@ -173,6 +191,32 @@ impl Link {
         Ok(())
     }
 
+    async fn post_in_session(&self, headers: HeaderMap, line: &Line) -> Result<(Response, Mask), Fault> {
+        let session = self.agreed().session.clone();
+        let sent = self.send(Method::POST, headers.clone(), Some(line.text())).await?;
+        if session.is_none() || sent.0.status() != StatusCode::NOT_FOUND {
+            return Ok(sent);
+        }
+        let greeting = self.greeting.lock().await;
+        if self.agreed().session == session {
+            let mut without_session = headers.clone();
+            without_session.insert(SESSION, HeaderValue::from_static(""));
+            let (response, _) = self.send(Method::POST, without_session, greeting.clone()).await?;
+            let Some(begun) = response.headers().get(SESSION).cloned() else { return Ok(sent) };
+            let mut events = answers::events(response)
+                .filter(|event| std::future::ready(event.data.as_ref().is_some_and(|data| !data.is_empty())));
+            timeout(SERVER_TIMEOUT, events.next()).await.ok();
+            let mut in_new_session = headers.clone();
+            in_new_session.insert(SESSION, begun.clone());
+            let greeted = r#"{"jsonrpc":"2.0","method":"notifications/initialized"}"#;
+            self.send(Method::POST, in_new_session, Some(greeted.into())).await?;
+            self.agreed().session = Some(begun);
+            self.greeted_again.notify_one();
+        }
+        drop(greeting);
+        self.send(Method::POST, headers, Some(line.text())).await
+    }
+
     fn headers_for(&self, line: &Line, is_handshake: bool) -> HeaderMap {
         if is_handshake {
             *self.agreed() = Agreed::default();
@@ -193,7 +237,7 @@ impl Link {
 
     /// A body that answers the request in JSON-RPC is the server's own word, and is relayed.
     async fn rejection(&self, response: Response, ids: &[Value], mask: &Mask) -> Fault {
-        let status = response.status();
+        let (status, advice) = (response.status(), self.advice_on(&response));
         let body = answers::events(response).next().await.and_then(|event| event.data).unwrap_or_default();
         let is_answer = |message: &message::Message| message.id.as_ref().is_some_and(|id| ids.contains(id));
         let is_in_doubt = matches!(status, StatusCode::BAD_GATEWAY | StatusCode::GATEWAY_TIMEOUT);
@@ -204,11 +248,11 @@ impl Link {
             uncertain: is_in_doubt,
             ..outcome(Category::DestinationRejected)
         };
-        if Line::parse(&body).is_some_and(|line| line.members.iter().all(is_answer)) {
+        if advice.is_none() && Line::parse(&body).is_some_and(|line| line.members.iter().all(is_answer)) {
             self.relay.hear_server(&body, mask).await;
         }
-        let advice = match status {
-            StatusCode::UNAUTHORIZED => " It wants a token: see --credential in `countersign wrap --help`.",
+        let advice = match &advice {
+            Some(advice) => advice,
             _ if status.is_redirection() => " No redirect is followed: give --url the final address.",
             _ if is_in_doubt => " The request may have taken effect.",
             _ => "",
@@ -225,7 +269,11 @@ impl Link {
                 Ok((response, mask)) if response.status().is_success() => {
                     self.read(response, &mask, &mut bookmark, std::future::pending()).await
                 }
-                Ok((response, _)) if !response.status().is_server_error() => return,
+                Ok((response, _)) if !response.status().is_server_error() => {
+                    self.greeted_again.notified().await;
+                    bookmark.event = None;
+                    true
+                }
                 _ => false,
             };
             pause = if has_moved { bookmark.pause } else { RECONNECT_PAUSES.after(pause) };
@@ -271,25 +319,34 @@ impl Link {
         has_moved
     }
 
-    /// Takes the secrets from the vault each time, so that locking it or changing them holds at once.
     async fn send(
         &self,
         method: Method,
         own: HeaderMap,
         body: Option<String>,
     ) -> Result<(Response, Mask), Fault> {
-        let Relay { runner, account, terms, .. } = &*self.relay;
-        let secrets = account.server_secrets(terms).map_err(|unavailable| {
-            let cause = if let SecretUnavailable::Locked = unavailable {
-                Cause::VaultLocked
-            } else {
-                Cause::CredentialMissing
-            };
-            (
-                Outcome { cause: Some(cause.into()), ..outcome(Category::LocalFailure) },
-                format!("Tell the user that {unavailable}."),
-            )
-        })?;
+        let is_renewed = self.renew(&self.secrets()?, false).await?;
+        let secrets = self.secrets()?;
+        let may_repeat = !is_renewed && secrets.iter().any(|secret| secret.sign_in.is_some());
+        let again = may_repeat.then(|| (secrets.clone(), method.clone(), own.clone(), body.clone()));
+        let sent = self.send_with(secrets, method, own, body).await?;
+        match again.filter(|_| sent.0.status() == StatusCode::UNAUTHORIZED) {
+            Some((refused, method, own, body)) if self.renew(&refused, true).await? => {
+                self.send_with(self.secrets()?, method, own, body).await
+            }
+            _ => Ok(sent),
+        }
+    }
+
+    /// A session's id in `own` takes the place of the agreed one, and an empty one stands for none.
+    async fn send_with(
+        &self,
+        secrets: Vec<ServerSecret>,
+        method: Method,
+        own: HeaderMap,
+        body: Option<String>,
+    ) -> Result<(Response, Mask), Fault> {
+        let Relay { runner, terms, .. } = &*self.relay;
         let stop = runner.orders.blocks.stop_for(&Actor::default(), &terms.credentials);
         if let Some(stop) = stop.filter(|_| !secrets.is_empty()) {
             return Err((outcome(Category::AuthorizationDenied), stop.to_string()));
@@ -302,13 +359,16 @@ impl Link {
         for name in ["host", "content-encoding", "content-length", "transfer-encoding"] {
             headers.remove(name);
         }
-        headers.extend(own);
         {
             let agreed = self.agreed();
             let revision = agreed.revision.as_ref().and_then(|revision| revision.parse().ok());
             for (name, value) in [(SESSION, agreed.session.clone()), ("mcp-protocol-version", revision)] {
                 value.map(|value| headers.insert(name, value));
             }
+        }
+        headers.extend(own);
+        if headers.get(SESSION).is_some_and(HeaderValue::is_empty) {
+            headers.remove(SESSION);
         }
         headers.extend(secrets.iter().filter_map(|secret| secret.as_header()).collect::<HeaderMap>());
         let mask = Mask::of(&{ secrets });

@@ -43,7 +43,7 @@ async fn action(request: SignedInRequest, fields: Fields) -> Result<Response> {
             (forensics(&request, item.id).await.unwrap_or_else(|error| layout::problem(&error).1))
         }
         div.columns { (who(&request, &item)) (what(&item)) (result(&item)) }
-        @if item.action.assurance == "reported" { (steps(&item.action)) }
+        @if item.action.assurance == "reported" || !item.action.signals.is_empty() { (steps(&item.action)) }
     };
     Ok(request.page(&item.action.name, content))
 }
@@ -66,7 +66,7 @@ fn who(request: &SignedInRequest, item: &ActionView) -> Markup {
             (fact_if("Delayed", (item.action.delayed == Some(true)).then_some("Its report waited in the spool, so the process is only a claim")))
             (fact("Assurance", match &*item.action.assurance {
                 "enforced" => "Enforced: the gateway ran a contract",
-                "observed" => "Observed: the gateway relayed it to another MCP server",
+                "observed" => "Observed: the gateway relayed it, and did not build the request",
                 _ => "Reported: the agent's hook said so, and nothing checked it",
             }))
         }
@@ -83,6 +83,7 @@ fn what(ActionView { action, .. }: &ActionView) -> Markup {
             (fact("Action", pivot("name", &action.name)))
             (fact_if("Destination", destination))
             (fact("Operation", html! { code { @for part in action.operation.split_inclusive('/') { (part) wbr; } } }))
+            (fact_if("Route", action.route.as_ref().map(|route| html! { code { @for part in route.split_inclusive('/') { (part) wbr; } } })))
             (fact_if("Resource", action.resource.as_deref().map(|name| pivot("resource", name))))
             (fact("Channel", &action.channel))
             (fact_if("Credential", action.credential_ref.as_deref().map(|name| pivot("credential", name))))
@@ -149,6 +150,7 @@ async fn forensics(request: &SignedInRequest, id: ActionId) -> Result<Markup> {
         (fact_if("Request digest", action.request_digest.as_ref().map(code)))
         (fact_if("Target digest", action.target_digest.as_ref().map(code)))
         (fact_if("Correlation id", action.correlation_id.map(code)))
+        (fact_if("Started by", action.parent_call_id.map(|call| html! { a href=(Link::to("/actions").with("call", call)) { "A reported command" } })))
         (fact_if("Request size", action.request_bytes.map(|bytes| format!("{bytes} bytes"))))
     };
     let content = html! {

@@ -81,7 +81,7 @@ async fn inventory(request: SignedInRequest, mut fields: Fields) -> Result<Respo
 
 pub(super) fn agents(request: &SignedInRequest, agents: &[&InventoryAgent]) -> Markup {
     let rows = html! {
-        @for InventoryAgent { place, version, cause, servers, servers_dropped, .. } in agents.iter().copied() {
+        @for InventoryAgent { place, version, cause, servers, servers_dropped, credential_files, .. } in agents.iter().copied() {
             tr {
                 td.text { a.row href={ "/hosts/" (place.host_id) } { b { (place.host) } } }
                 td.text { bdi { (place.account) } @if let Some(person) = &place.person { br; small { bdi { (person) } } } }
@@ -94,11 +94,12 @@ pub(super) fn agents(request: &SignedInRequest, agents: &[&InventoryAgent]) -> M
                     }
                 }
                 td { (servers.len() as i64 + servers_dropped) }
+                td { (credential_files) }
                 td { (ago(place.seen_at, request.tenant.now())) }
             }
         }
     };
-    table(&["Host", "Account", "Agent", "Version", "State", "MCP servers", "As of"], rows)
+    table(&["Host", "Account", "Agent", "Version", "State", "MCP servers", "Credential files", "As of"], rows)
 }
 
 /// The rarest come first.
