@@ -11,7 +11,7 @@ from harness.evidence import places_holding
 from harness.ports import free_port
 from harness.process import BINARY, REPOSITORY, eventually
 from harness.real_clients import write
-from test_wrap import NOTES, WRAP, call, listening, outcomes, request
+from test_wrap import NODE, NOTES, WRAP, call, listening, outcomes, request
 
 HANDSHAKE = "2025-11-25"
 OAUTH_SERVER = (sys.executable, str(REPOSITORY / "tests/e2e/harness/oauth_server.py"))
@@ -135,10 +135,27 @@ for message in map(json.loads, sys.stdin):
     assert wire.receive()["id"] == ping["id"]
 
 
-def test_a_sign_in_is_renewed_and_its_tokens_stay_in_the_vault(workstation):
+def browse_with_curl(workstation):
     browser = write(workstation.folder / "browser", '#!/bin/sh\nexec curl -sSL "$1"\n')
     browser.chmod(0o755)
     workstation.env["BROWSER"] = str(browser)
+
+
+def test_the_typescript_sdks_server_takes_a_token_that_is_for_it_alone(workstation):
+    browse_with_curl(workstation)
+    port, example = free_port(), "tests/node_modules/@modelcontextprotocol/sdk/dist/esm/examples/server"
+    settings = [f"MCP_PORT={port}", f"MCP_AUTH_PORT={free_port()}"]
+    server = ["node", "--import", NODE / "loopback_only.js", REPOSITORY / example / "simpleStreamableHttp.js"]
+    with listening(port, "env", *settings, *server, "--oauth", "--oauth-strict"):
+        url = f"http://localhost:{port}/mcp"
+        workstation.run("credential", "add", "demo", "--mcp", "--url", url, "--sign-in")
+        wire = workstation.wire([*WRAP, "--url", url], revision=HANDSHAKE)
+        wire.greet()
+        assert "Hello, Dana" in json.dumps(call(wire, "greet", name="Dana").raw)
+
+
+def test_a_sign_in_is_renewed_and_its_tokens_stay_in_the_vault(workstation):
+    browse_with_curl(workstation)
     port = free_port()
 
     def follow_advice():

@@ -24,7 +24,9 @@ const JSON: &str = r#"{
 			}
 		},
 		"docs": { "type": "http", "url": "https://docs.example.com/mcp", "headers": { "Authorization": "Bearer MARK-2" } },
-		"browser": { "url": "https://browser.example.com/mcp" }
+		"browser": {
+			"url": "https://browser.example.com/mcp"
+		}
 	},
 	"big": 12345678901234567890.10
 }
@@ -169,6 +171,11 @@ fn tokens_leave_the_file_and_their_servers_stay_wrapped() {
         if client == &cursor::CLIENT {
             assert_eq!(bench.server("github")["env"]["OTHER_TOKEN"], "${OTHER}");
             assert_eq!(bench.server("browser"), json!({ "url": "https://browser.example.com/mcp" }));
+            bench.wrap(false);
+            assert_eq!(
+                bench.server("browser")["args"],
+                json!(["wrap", "browser", "--url", "https://browser.example.com/mcp"])
+            );
             let docs =
                 ["wrap", "docs", "--credential", &secrets[1].0, "--url", "https://docs.example.com/mcp"];
             assert_eq!(

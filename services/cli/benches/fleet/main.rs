@@ -6,6 +6,7 @@
 mod alerts;
 mod backlog;
 mod baseline;
+mod broker;
 mod crowd;
 mod evidence;
 mod figures;
@@ -26,8 +27,8 @@ use anyhow::{Result, ensure};
 use figures::Figures;
 use rig::Rig;
 
-const PARTS: [&str; 9] =
-    ["baseline", "backlog", "trickle", "pass", "alerts", "gateway", "hook", "crowd", "year"];
+const PARTS: [&str; 10] =
+    ["baseline", "backlog", "trickle", "pass", "alerts", "gateway", "hook", "broker", "crowd", "year"];
 const HOSTS: usize = 1000;
 
 fn main() -> Result<()> {
@@ -72,6 +73,9 @@ async fn run(wanted: impl Fn(&str) -> bool) -> Result<()> {
     }
     if wanted("hook") {
         hook::measure(&rig, &mut figures).await?;
+    }
+    if wanted("broker") {
+        broker::measure(&rig, &mut figures).await?;
     }
     if wanted("crowd") {
         crowd::measure(&mut rig, hosts, &mut figures).await?;

@@ -28,12 +28,14 @@ pub(super) fn shaped(api: &Api, request: &Request, failure: &Failure) -> Respons
         request.headers.get(header).is_some_and(|value| value.as_bytes().starts_with(start.as_bytes()))
     };
     if starts("user-agent", "git/") {
-        // Git shows the text of a failed GET, but of a POST only what comes as an `ERR` packet.
+        // Git shows the text of a failed GET, but of a POST only what comes as a packet: on band 3, or after `ERR`.
+        let packet = |service: &str, start: &str| {
+            let line = format!("{:04x}{start}{message}\n", start.len() + message.len() + 5);
+            response(StatusCode::OK, &format!("application/x-{service}-result"), line)
+        };
         return match (request.method, request.url.path().rsplit('/').next()) {
-            (&Method::POST, Some(service @ ("git-receive-pack" | "git-upload-pack"))) => {
-                let kind = format!("application/x-{service}-result");
-                response(StatusCode::OK, &kind, format!("{:04x}ERR {message}\n", message.len() + 9))
-            }
+            (&Method::POST, Some(service @ "git-receive-pack")) => packet(service, "\x03"),
+            (&Method::POST, Some(service @ "git-upload-pack")) => packet(service, "ERR "),
             _ => plain(status, failure.message()),
         };
     }
