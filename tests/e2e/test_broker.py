@@ -70,7 +70,8 @@ def test_the_gateway_adds_the_secret_and_records_the_route_alone(agent, api):
 
     api.respond = respond
     version = agent.run(
-        f'{CURL} -H "Authorization: Bearer $BILLING_TOKEN" -w %{{http_version}} "{api.url}/v1/orders/{marker}?q={marker}"'
+        f'{CURL} -H "Authorization: Bearer $BILLING_TOKEN" -w %{{http_version}}'
+        f' "{api.url}/v1/orders/{marker}?q={marker}"'
     )
     agent.run(f"{CURL} --http1.1 -X DELETE -H 'X-Request-Id: {marker}' -d {marker} {api.url}/v1/{marker}")
     assert version == '{"ok": true}2' and starts == [("running",)] * 2
@@ -187,6 +188,7 @@ def test_approval_is_once_a_session_for_each_effect_and_a_request_names_its_comm
             {"request": "GET /v1/a"},
         )
         assert api.requests == []
+        assert "any read request with this credential" in workstation.run("approvals").stdout
         workstation.run("approve", asked["id"])
         workstation.run("deny", workstation.next_request()["id"])
         assert "The user denied this" in command.stdout.read()
@@ -273,7 +275,7 @@ def test_a_block_cuts_a_stream_that_is_under_way(own_server, new_workstation):
     with scripted(watch) as url:
         agent.add("events", SECRET, "--bearer", "--url", url)
         with agent.start(f"{CURL} --no-buffer {url}") as command:
-            assert command.stdout.readline() == "event\n"
+            assert command.stdout and command.stdout.readline() == "event\n"
             placed = block(agent.workstation, credential="events")
         assert command.returncode != 0 and placed in agent.refused(f"{CURL} {url}")
     assert agent.told("category") == [("interrupted",), ("authorization_denied",)]
@@ -310,7 +312,8 @@ def test_the_ssh_agent_signs_only_a_login_to_its_host_and_account(agent, tmp_pat
         host.up()
         agent.add("ops", key.read_text(), "--ssh", "--url", host.url)
         key.unlink()
-        ssh = f"ssh -F none -o BatchMode=yes -o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null -p {host.port}"
+        any_host = "-o StrictHostKeyChecking=no -o UserKnownHostsFile=/dev/null"
+        ssh = f"ssh -F none -o BatchMode=yes {any_host} -p {host.port}"
         assert agent.run(f"{ssh} 127.0.0.1 echo in") == "in\n"
         [login] = agent.told("operation", "ssh_host_key", "remote_account", "category")
         assert login == ("ssh", fingerprint(host.host_key), host.account, "completed")

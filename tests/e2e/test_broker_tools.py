@@ -66,7 +66,8 @@ def test_a_day_with_git_curl_and_gh_leaves_nothing_that_went_around(own_server, 
     before = len(gitea.access_log.read_text().splitlines())
 
     agent.run(
-        f"git clone -q {gitea.url}/dana/shop.git && cd shop && head -c 3000000 /dev/urandom >big && git add big"
+        f"git clone -q {gitea.url}/dana/shop.git && cd shop"
+        " && head -c 3000000 /dev/urandom >big && git add big"
     )
     write(agent.home / "shop/release.sh", f'{COMMIT} && git push -q origin "$@"')
     agent.run("cd shop && sh release.sh main main:topic && git push -q origin :topic")
@@ -147,7 +148,7 @@ def test_kubectl_with_a_token_and_with_a_client_certificate(workstation, tmp_pat
         kubectl = "kubectl --context test"
         agent.run(f"{kubectl} create configmap first")
         with agent.start(f"{kubectl} get configmaps --watch -o name | sed -u 2q | (cat; kill $$)") as watch:
-            assert watch.stdout.readline() == "configmap/first\n"
+            assert watch.stdout and watch.stdout.readline() == "configmap/first\n"
             cluster.kubectl("create", "configmap", "second")
             assert watch.stdout.readline() == "configmap/second\n"
             cluster.kubectl("create", "configmap", "third")
@@ -211,7 +212,8 @@ def test_aws_against_a_server_that_checks_signatures(workstation, tmp_path):
         (agent.home / "big").write_bytes(os.urandom(20 << 20))
         name = "'s3://notes/a b+c/é=1'"
         agent.run(
-            f"aws s3 mb s3://notes && aws s3 cp --quiet big {name} && aws s3 cp --quiet {name} copy && cmp big copy"
+            f"aws s3 mb s3://notes && aws s3 cp --quiet big {name}"
+            f" && aws s3 cp --quiet {name} copy && cmp big copy"
         )
         agent.run(f"aws s3 rm {name}")
         assert "new credential" in agent.refused("aws sts get-session-token")

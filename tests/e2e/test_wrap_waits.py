@@ -120,7 +120,8 @@ def test_the_agent_gets_no_answer_to_a_call_that_is_recorded_as_interrupted(work
     server = """import json, sys
 def answer(id, result): print(json.dumps({"jsonrpc": "2.0", "id": id, "result": result}), flush=True)
 for message in map(json.loads, sys.stdin):
-    if message["method"] == "tools/list": answer(message["id"], {"tools": [{"name": "slow"}, {"name": "odd"}]})
+    tools = [{"name": "slow"}, {"name": "odd"}]
+    if message["method"] == "tools/list": answer(message["id"], {"tools": tools})
     elif message["method"] == "ping": answer(late, {}); answer(message["id"], {})
     elif message["params"].get("name") == "odd": answer(float(message["id"]), {})
     else: late = message.get("id") or late
@@ -160,8 +161,8 @@ def test_a_sign_in_is_renewed_and_its_tokens_stay_in_the_vault(workstation):
 
     def follow_advice():
         wire.send(request(wire, "end_tokens", kind="none"))
-        command = re.search(r"run `countersign (.*?)`", wire.receive()["error"]["message"])
-        workstation.run(*shlex.split(command[1]))
+        [command] = re.findall(r"run `countersign (.*?)`", wire.receive()["error"]["message"])
+        workstation.run(*shlex.split(command))
 
     with listening(port, *OAUTH_SERVER, str(port)) as url:
         wire = workstation.wire([BINARY, "wrap", "notes", "--url", url])

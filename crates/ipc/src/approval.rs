@@ -26,6 +26,8 @@ pub struct WaitingRequest {
     pub credentials: Vec<String>,
     pub destination: String,
     pub port: u32,
+    /// An approval of the broker's request covers others of its effect, whatever their operation.
+    pub brokered: bool,
     /// Those of the call that asked first. They are never recorded.
     pub values: Values,
 }

@@ -9,6 +9,8 @@ use url::Url;
 
 use crate::vault::is_variable_name;
 
+/// The name of each action that goes through the broker.
+pub const ACTION: &str = "broker";
 /// Begins each value that stands where a tool expects a secret. The credential's name follows.
 pub const PLACEHOLDER: &str = "countersign-placeholder-";
 /// The organization in the subject of the broker's certificate authority.
@@ -24,8 +26,8 @@ pub struct BrokerTerms {
     pub placeholders: Vec<String>,
     /// In PEM, the only authorities that may vouch for the destination, if not the system's.
     pub ca: Option<String>,
-    /// The paths of an OpenAPI document.
-    pub templates: Vec<String>,
+    /// The paths of an OpenAPI document, one on each line.
+    pub templates: String,
     pub allows_new_credentials: bool,
 }
 
@@ -67,7 +69,7 @@ impl BrokerTerms {
             "--placeholder takes a variable's name alone, such as API_TOKEN, 16 times at most"
         } else if self.ca.as_ref().is_some_and(|ca| ca.len() > MAX_CA_BYTES) {
             "--ca takes certificates of 256 KiB at most"
-        } else if self.templates.iter().map(|path| path.len() + 3).sum::<usize>() > MAX_TEMPLATES_BYTES {
+        } else if self.templates.len() > MAX_TEMPLATES_BYTES {
             "the paths of an OpenAPI document have 512 KiB at most"
         } else {
             return Ok(());

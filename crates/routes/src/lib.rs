@@ -43,8 +43,8 @@ impl Api {
         }
     }
 
-    /// `prefix` is the path of the credential's URL. `templates` are the paths of its OpenAPI document.
-    pub fn read(&self, prefix: &str, templates: &[String], request: &Request) -> Route {
+    /// `prefix` is the path of the credential's URL. `templates` are its OpenAPI document's paths, one on each line.
+    pub fn read(&self, prefix: &str, templates: &str, request: &Request) -> Route {
         match self {
             Api::Aws { profile } => aws::read(request).on(profile),
             Api::Kubernetes { context, .. } => kubernetes::read(request, prefix).on(context),
@@ -54,8 +54,8 @@ impl Api {
     }
 }
 
-fn other(templates: &[String], request: &Request) -> Route {
-    let template = template::best(templates.iter().map(String::as_str), &request.segments());
+fn other(templates: &str, request: &Request) -> Route {
+    let template = template::best(templates.lines(), &request.segments());
     Route::new("http", request, template)
         .signal_if(request.has_body && !request.method.is_safe(), Signal::SendsData)
         .issuing_if(github::issues_credentials(request))

@@ -24,10 +24,11 @@ impl Request<'_> {
         twice.split(['/', '\\']).any(|segment| matches!(segment.split(';').next(), Some("." | "..")))
     }
 
-    /// Decoded, and without the empty ones.
+    /// Decoded, without the empty ones, and without the parameters that some servers take after a `;`.
     pub(crate) fn segments(&self) -> Vec<String> {
         let path = percent_decode_str(self.url.path()).decode_utf8_lossy();
-        path.split('/').filter(|segment| !segment.is_empty()).map(Into::into).collect()
+        let segments = path.split('/').filter_map(|segment| segment.split(';').next());
+        segments.filter(|segment| !segment.is_empty()).map(Into::into).collect()
     }
 
     pub(crate) fn header(&self, name: &str) -> &str {

@@ -16,8 +16,8 @@ fn told(api: &Api, line: &str, headers: &[(&'static str, &str)], body: &str) -> 
     if api.needs_body(&request) {
         request.body = body.as_bytes();
     }
-    let templates = ["/v1/orders/{id}", "/v1/orders/latest", "/v1/files/{name}.txt"].map(String::from);
-    let Route { step, text, issues_credentials, .. } = api.read("/", &templates, &request);
+    let templates = "/v1/orders/{id}\n/v1/orders/latest\n/v1/files/{name}.txt";
+    let Route { step, text, issues_credentials, .. } = api.read("/", templates, &request);
     assert!(countersign_classify::is_class(&step.operation) && !text.contains("MARK"));
     let resource = step.resource.as_deref().unwrap_or("-");
     let issues = if issues_credentials { " issues" } else { "" };
@@ -54,7 +54,7 @@ fn a_fetch_is_a_read_and_a_push_says_what_it_does_to_which_branch() {
     assert_eq!(push(usual, "2", "refs/heads/topic", &[]), "git.push write acme/shop []");
     assert_eq!(push(usual, "0", "refs/heads/main", &[]), "git.push destructive acme/shop [default_branch]");
     assert_eq!(
-        push("//acme/shop.git/git-receive%2Dpack/", "2", "refs/tags/v1", &[]),
+        push("//acme/shop.git/git-receive%2Dpack;a/", "2", "refs/tags/v1", &[]),
         "git.push write acme/shop []"
     );
     assert_eq!(

@@ -3,9 +3,9 @@
 //! A module imports only modules on earlier lines, and holds just the handles that it needs. A test checks the order.
 //!
 //! Layers, lowest first:
-//! 1. journal, vault, program, environment, sign_in
+//! 1. journal, vault, program, environment
 //! 2. orders, channel, import
-//! 3. link, capture
+//! 3. link, capture, sign_in
 //! 4. approval, checkup
 //! 5. account
 //! 6. session, control

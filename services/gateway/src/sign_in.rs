@@ -12,6 +12,8 @@ use serde::Deserialize;
 use url::Url;
 use zeroize::Zeroizing;
 
+use crate::channel::client_in;
+
 const CLIENT_NAME: &str = "Countersign";
 const ENDPOINT_RULE: &str = "the server names a sign-in address that is no web address";
 const MARGIN: Duration = Duration::from_secs(60);
@@ -46,7 +48,9 @@ pub async fn sign_in<E: From<Error>>(
 ) -> Result<ServerSecret, E> {
     let unsigned = ServerSecret::header(&wishes.url, "Authorization", "Bearer".to_owned().into())?;
     let mut manager = AuthorizationManager::new(wishes.url.trim()).await.map_err(failed)?;
-    let metadata = manager.resolve_metadata().await.map_err(failed)?.metadata;
+    let challenge = challenge(wishes.url.trim()).await;
+    let metadata =
+        manager.resolve_metadata_from_challenge(challenge.as_deref()).await.map_err(failed)?.metadata;
     // The browser is sent to one, and the code to the other.
     for endpoint in [&metadata.authorization_endpoint, &metadata.token_endpoint] {
         check_web_url(&Url::parse(endpoint).map_err(|_| Error::usage(ENDPOINT_RULE))?, ENDPOINT_RULE)?;
@@ -85,6 +89,17 @@ pub async fn sign_in<E: From<Error>>(
         &tokens.access_token,
         SignIn { client, client_secret, refresh_token: tokens.refresh_token, renew_at },
     ))
+}
+
+/// What the server says of its issuer and scopes when a request has no token. Many say so only to a POST.
+async fn challenge(url: &str) -> Option<String> {
+    let (url, slot) = (Url::parse(url).ok()?, Default::default());
+    let request =
+        client_in(&slot, &url, |builder| builder.timeout(Duration::from_secs(30)))?.post(url.clone());
+    let list = serde_json::json!({ "jsonrpc": "2.0", "id": 1, "method": "tools/list" });
+    let response =
+        request.header("accept", "application/json, text/event-stream").json(&list).send().await.ok()?;
+    Some(response.headers().get("www-authenticate")?.to_str().ok()?.into())
 }
 
 /// A client that was registered beforehand, then a metadata document, and then dynamic registration.

@@ -63,7 +63,7 @@ class BrokeredAgent:
         return [tuple((it["action"] | it["result"]).get(key) for key in keys) for it in self.actions()]
 
     def sees(self, secret: str) -> bool:
-        """Whether it is in a command's environment, in a file of the agent's or the gateway's, or in any output."""
+        """Whether it is in a command's environment or output, or in the agent's or the gateway's files."""
         self.run("env")
         folders = (self.home, self.workstation.home)
         files = [it for folder in folders for it in folder.rglob("*") if it.is_file() and not it.is_symlink()]

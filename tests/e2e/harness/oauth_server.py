@@ -90,7 +90,7 @@ server = MCPServer("notes", log_level="ERROR", auth_server_provider=issuer, auth
 
 @server.tool()
 def end_tokens(kind: str) -> list[str]:
-    """Ends the tokens whose names begin so, and gives the number of renewals so far and those tokens, backwards."""
+    """Ends the tokens whose names begin so. Gives the renewals so far, and those tokens backwards."""
     ended = [token for token in issuer.known if token.startswith(tuple(kind.split()))]
     for token in ended:
         del issuer.known[token]

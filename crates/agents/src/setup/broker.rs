@@ -1,6 +1,9 @@
 //! Has a client's commands go through the broker, and leaves the client's own traffic and the user's shell alone.
 
-use std::path::{self, PathBuf};
+use std::{
+    fs,
+    path::{self, PathBuf},
+};
 
 use countersign_ipc::home::Home;
 use countersign_platform::Error;
@@ -50,8 +53,20 @@ pub fn add(plan: &mut Plan, layout: &Layout) -> Result<Option<String>, Error> {
     );
     // With ZDOTDIR gone, zsh reads the rest of its files from the home folder as usual.
     let for_zsh = format!("unset ZDOTDIR\n[ ! -f ~/.zshenv ] || . ~/.zshenv\n{enter}");
-    plan.scripts = vec![(folder.join(SCRIPT), enter), (folder.join(".zshenv"), for_zsh)];
+    let scripts = vec![(folder.join(SCRIPT), enter), (folder.join(".zshenv"), for_zsh)];
+    if scripts.iter().any(|(path, text)| fs::read_to_string(path).ok().as_ref() != Some(text)) {
+        draft.describe(format!("write the scripts for that in {}", folder.display()));
+    }
+    plan.scripts = scripts;
     Ok(None)
+}
+
+/// Whether an earlier `setup` has added it, so that its scripts must follow this program.
+pub fn is_present(plan: &mut Plan, layout: &Layout) -> bool {
+    layout.settings.command_start.as_ref().is_some_and(|start| {
+        let path = [start.table, &start.variables[..1]].concat();
+        value(start.variables[0]).is_ok_and(|value| draft(plan, start).get(&path) == value)
+    })
 }
 
 pub fn remove(plan: &mut Plan, layout: &Layout) -> Result<(), Error> {

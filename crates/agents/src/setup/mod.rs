@@ -55,7 +55,9 @@ impl Setup {
             Goal::Undo => take_out(&mut plan, &layout)?,
             Goal::Install { wrap, move_tokens, .. } => put_in(&mut plan, &layout, wrap, move_tokens)?,
         };
-        if let Goal::Install { broker: true, .. } = goal {
+        if let Goal::Install { broker: is_asked, .. } = goal
+            && (is_asked || broker::is_present(&mut plan, &layout))
+        {
             notes.extend(broker::add(&mut plan, &layout)?);
         }
         let layers = layout.layers();

@@ -82,7 +82,7 @@ impl BrokerOptions {
             .transpose()
             .map_err(|error| unreadable("--ca", error.to_string()))?;
         let templates = self.openapi.map(|file| Document::read(&file)?.paths()).transpose();
-        let templates = templates.map_err(|why| unreadable("--openapi", why))?.unwrap_or_default();
+        let templates = templates.map_err(|why| unreadable("--openapi", why))?.unwrap_or_default().join("\n");
         let allows_new_credentials = self.allow_new_credentials;
         Ok(self.broker.then_some(BrokerTerms {
             api,

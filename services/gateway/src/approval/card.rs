@@ -1,7 +1,10 @@
 //! What a person is shown of a request.
 
-use countersign_ipc::approval::WaitingRequest;
-use countersign_record::{Id, Time, Word, schema::Code};
+use countersign_ipc::{approval::WaitingRequest, broker};
+use countersign_record::{
+    Id, Time, Word,
+    schema::{Assurance, Code},
+};
 
 use super::Question;
 
@@ -30,6 +33,7 @@ pub(super) fn card(question: &Question, now: Time) -> WaitingRequest {
         credentials: question.covers.credentials.clone(),
         destination: action.destination().into(),
         port: action.port(),
+        brokered: action.assurance() == Assurance::Observed && action.name == broker::ACTION,
         values: question.values.clone(),
     }
 }

@@ -21,7 +21,10 @@ use countersign_platform::{Error, process, socket};
 use countersign_record::schema::Transport;
 use keys::Keys;
 use parking_lot::Mutex;
-use tokio::{net::TcpListener, sync::OnceCell};
+use tokio::{
+    net::TcpListener,
+    sync::{OnceCell, Semaphore},
+};
 
 use crate::{
     account::{Account, Accounts},
@@ -30,10 +33,10 @@ use crate::{
     vault::Clients,
 };
 
-/// The name of each action that goes through the broker.
-const ACTION: &str = "broker";
 const SSH_SOCKET: &str = "ssh.sock";
 const MAX_HOLDERS: usize = 4096;
+/// Of those that must be held whole. Further ones wait.
+const MAX_LARGE_BODIES: usize = 4;
 
 pub(crate) struct Broker {
     runner: Arc<Runner>,
@@ -47,6 +50,7 @@ pub(crate) struct Broker {
     holders: Mutex<Vec<ProcessIdentity>>,
     /// For plain HTTP to a host that no credential is bound to.
     clients: Clients,
+    large_bodies: Semaphore,
 }
 
 struct Listening {
@@ -80,6 +84,7 @@ impl Broker {
             listening,
             holders,
             clients,
+            large_bodies: Semaphore::new(MAX_LARGE_BODIES),
         });
         if Keys::exist(home)
             && let Err(error) = broker.listen().await

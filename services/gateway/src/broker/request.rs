@@ -7,12 +7,12 @@ use countersign_record::schema::{Action, Category, Cause, Channel, Effect, Outco
 use countersign_routes::{self as routes, Route, aws::Scope};
 use hyper::{Request, Response, StatusCode, body::Incoming, header::HOST};
 use serde_json::Map;
-use tokio::sync::oneshot;
+use tokio::sync::{SemaphorePermit, oneshot};
 use tokio_util::sync::CancellationToken;
 use url::Url;
 
 use super::{
-    ACTION, Broker, Holder,
+    Broker, Holder,
     answer::{Answer, Body},
     aws,
     mask::SecretsCache,
@@ -73,18 +73,11 @@ impl Client {
             Ok(session) => session,
             Err(error) => return drop(reply.send(plain(StatusCode::FORBIDDEN, &error.to_string()))),
         };
-        if binding.api.needs_body(&request.for_routes()) {
-            let most = if matches!(binding.api, Api::Aws { .. }) {
-                aws::MAX_SIGNED_BYTES
-            } else {
-                routes::MAX_READ_BYTES
-            };
-            session.ended.run_until_cancelled(request.read_body(most)).await;
-        }
+        let _place = session.ended.run_until_cancelled(self.read_body(&binding.api, &mut request)).await;
         let fault = fault.or_else(|| request.fault()).or_else(|| aws::fault(&binding.api, &request));
         let (route, action, shown) = self.describe(binding, &request);
         let invocation = Invocation {
-            tool: ACTION.into(),
+            tool: countersign_ipc::broker::ACTION.into(),
             arguments: fault.map_or(Ok(shown), Err),
             traceparent: None,
             cancelled: left.clone(),
@@ -103,6 +96,16 @@ impl Client {
                 reply.send(refusal).ok();
             }
         }
+    }
+
+    /// Reads as much as the route or the signature needs. A large body holds one of a few places while it is in memory.
+    async fn read_body(&self, api: &Api, request: &mut Outgoing) -> Option<SemaphorePermit<'_>> {
+        api.needs_body(&request.for_routes()).then_some(())?;
+        request.read_body(routes::MAX_READ_BYTES).await;
+        (matches!(api, Api::Aws { .. }) && request.rest.is_some()).then_some(())?;
+        let place = self.broker.large_bodies.acquire().await.ok();
+        request.read_body(aws::MAX_SIGNED_BYTES).await;
+        place
     }
 
     async fn carry_out(&self, call: ObservedCall<'_>, used: Use<'_>, request: Outgoing, reply: Reply) {
@@ -200,7 +203,7 @@ impl Client {
         let unlocked = self.holder.account.unlocked();
         let terms = unlocked.credentials.as_ref().and_then(|all| all.get(&binding.name)?.terms());
         let read = request.for_routes();
-        let route = binding.api.read(binding.url.path(), terms.map_or(&[], |terms| &terms.templates), &read);
+        let route = binding.api.read(binding.url.path(), terms.map_or("", |terms| &terms.templates), &read);
         let key = &self.broker.runner.digest_key;
         let line = format!("{} {}", read.method, read.url);
         let action = Action {

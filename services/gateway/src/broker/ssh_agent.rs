@@ -12,7 +12,7 @@ use russh::keys::PublicKey;
 use tokio_util::codec::LengthDelimitedCodec;
 
 use super::{
-    ACTION, Broker, Holder,
+    Broker, Holder,
     ssh_messages::{self, Bound, FAILURE, Request, SUCCESS, ToSign},
 };
 use crate::{
@@ -106,7 +106,8 @@ async fn sign(
     let arguments = is_meant(binding)
         .then(Default::default)
         .ok_or("Only a login to the bound host and account is signed.");
-    let invocation = Invocation { tool: ACTION.into(), arguments, traceparent: None, cancelled, hung_up };
+    let tool = countersign_ipc::broker::ACTION.into();
+    let invocation = Invocation { tool, arguments, traceparent: None, cancelled, hung_up };
     let action = Action {
         summary: "sign an SSH login".into(),
         // What the login is then used for is out of sight.

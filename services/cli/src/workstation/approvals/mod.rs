@@ -64,9 +64,12 @@ fn card(request: &WaitingRequest) -> Outcome {
     file("script", &request.script, &request.script_signer)?;
     file("parent", &request.parent, &request.parent_signer)?;
     let covers = match request.kind.as_str() {
-        "call" => "this one call",
-        _ => "this action with any input, for this process, for up to 8 hours",
+        "call" => "this one call".into(),
+        _ if request.brokered => {
+            format!("any {effect} request with this credential, for this process, for up to 8 hours")
+        }
+        _ => "this action with any input, for this process, for up to 8 hours".into(),
     };
-    row("covers", covers)?;
+    row("covers", &covers)?;
     output::line("")
 }
