@@ -128,8 +128,10 @@ pub enum IdentityError {
 /// A peer whose executable is not named `shim_name` speaks for itself.
 pub fn agent_behind(peer: Peer, shim_name: &str) -> Result<ProcessIdentity, IdentityError> {
     let mut process = peer.process()?;
+    // One that has just exited has no name any more, and must not pass for the agent.
+    let still_there = |agent: ProcessIdentity| agent.is_current().then_some(agent).ok_or(IdentityError::Gone);
     if executable_name(peer.pid) != shim_name {
-        return Ok(process);
+        return still_there(process);
     }
     for _ in 0..=MAX_LAUNCHERS {
         let parent_pid = os::status(process.pid)?.parent_pid;
@@ -143,7 +145,7 @@ pub fn agent_behind(peer: Peer, shim_name: &str) -> Result<ProcessIdentity, Iden
             return Err(IdentityError::Gone);
         }
         if !command_line::is_launcher(&executable_name(parent_pid), &os::arguments(parent_pid)) {
-            return Ok(parent);
+            return still_there(parent);
         }
         process = parent;
     }

@@ -75,7 +75,9 @@ pub(crate) fn status(pid: u32) -> io::Result<Status> {
 fn parse_status(stat: &str) -> Option<Status> {
     // The process chooses its name, which may itself hold spaces and brackets.
     let fields: Vec<_> = stat.rsplit_once(')')?.1.split_whitespace().collect();
-    if matches!(*fields.first()?, "Z" | "X") {
+    // An exiting process loses its executable's name before it becomes a zombie.
+    const PF_EXITING: u64 = 4;
+    if matches!(*fields.first()?, "Z" | "X") || fields.get(6)?.parse::<u64>().ok()? & PF_EXITING != 0 {
         return None;
     }
     let ticks: u64 = fields.get(19)?.parse().ok()?;
@@ -169,5 +171,12 @@ mod tests {
         let stat = format!("7 (a) S 1 (b) S 42 {}500 0", "0 ".repeat(17));
         assert_eq!(parse_status(&stat).unwrap().parent_pid, 42);
         assert!(parse_status(&stat.replace("S 42", "Z 42")).is_none());
+    }
+
+    #[test]
+    fn a_process_that_is_exiting_is_gone() {
+        let stat = |flags: u64| format!("7 (hook) R 42 7 7 0 -1 {flags} {}500 0", "0 ".repeat(12));
+        assert!(parse_status(&stat(0x40_0000)).is_some());
+        assert!(parse_status(&stat(0x40_0004)).is_none());
     }
 }
