@@ -35,14 +35,15 @@ pub async fn migrate(settings: Settings<'_>, progress: impl FnMut(u64, u64)) -> 
     let distributed = "SELECT FROM pg_dist_partition WHERE logicalrelid = 'logs'::regclass";
     let is_distributed =
         is_citus && sqlx::query(distributed).fetch_optional(&mut *transaction).await?.is_some();
+    // Behind PgBouncer, a prepared statement works only inside a transaction.
+    let has_old_leaves = sqlx::query(HAS_OLD_LEAVES).fetch_optional(&mut *transaction).await?.is_some();
+    let tenants =
+        sqlx::query_scalar("SELECT number FROM tenants ORDER BY number").fetch_all(&mut *transaction).await?;
     transaction.commit().await?;
     if is_distributed {
         distribute(settings).await?;
     }
-    if sqlx::query(HAS_OLD_LEAVES).fetch_optional(&mut connection).await?.is_some() {
-        let tenants = sqlx::query_scalar("SELECT number FROM tenants ORDER BY number")
-            .fetch_all(&mut connection)
-            .await?;
+    if has_old_leaves {
         let database = Database::open(settings, is_citus)?;
         let copied = copy_leaves(&database, tenants, progress).await;
         database.close().await;
