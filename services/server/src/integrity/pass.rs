@@ -69,23 +69,26 @@ pub(crate) async fn pass_coverage(tenant: &Tenant) -> Result<PassCoverage> {
     Ok(PassCoverage { last_complete: pass.last_complete, progress })
 }
 
-/// Takes steps until no pass is due, or another replica is at it. True if it took any.
-pub(super) async fn go_on(tenant: &Arc<Tenant>) -> Result<bool> {
-    let (permits, mut has_worked) = (tenant.shared.state::<SnapshotPermits>(), false);
+/// Takes steps until no pass is due, or another replica is at it. A pass can take days, so each step is told.
+pub(super) async fn go_on<F: Future<Output = Result<()>>>(
+    tenant: &Arc<Tenant>,
+    took_step: impl Fn() -> F,
+) -> Result<()> {
+    let permits = tenant.shared.state::<SnapshotPermits>();
     while due(tenant).await?.is_some() {
         let _turn = permits.pass.lock().await;
         let place = permits.audits.acquire().await;
         let began = tokio::time::Instant::now();
         let Some(was_full) = take_step(tenant).await? else { break };
         drop(place);
-        has_worked = true;
+        took_step().await?;
         // A small log's whole pass is not worth a rest.
         if was_full {
             let share = u32::from(tenant.shared.config.integrity.verify_share.get().min(100));
             tokio::time::sleep(began.elapsed() * (100 - share) / share).await;
         }
     }
-    Ok(has_worked)
+    Ok(())
 }
 
 /// The pass to go on with, and its place as it is stored.

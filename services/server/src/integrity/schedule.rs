@@ -38,58 +38,74 @@ pub(crate) async fn watch_for_silence(tenant: Arc<Tenant>) {
 }
 
 pub(crate) async fn keep_verifying_new(tenant: Arc<Tenant>) {
-    keep_verifying(&tenant, "the verification of new records", || verify_new(&tenant)).await;
+    let check = Check::new(&tenant, "the verification of new records");
+    check.repeat(|| verify_new(&tenant, &check)).await;
 }
 
 pub(crate) async fn keep_verifying_all(tenant: Arc<Tenant>) {
-    keep_verifying(&tenant, "the full verification", || pass::go_on(&tenant)).await;
+    let check = Check::new(&tenant, "the full verification");
+    check.repeat(|| pass::go_on(&tenant, || check.has_worked())).await;
 }
 
-/// `verify` tells whether there was anything to do. A verification that keeps failing is a finding.
-async fn keep_verifying<F: Future<Output = Result<bool>>>(
-    tenant: &Tenant,
-    what: &str,
-    verify: impl Fn() -> F,
-) {
-    let failures = AtomicU32::new(0);
-    let finding = |cause: &str| Finding {
-        kind: FindingKind::VerificationFailed,
-        about: what.into(),
-        host: None,
-        detail: format!(
-            "{what} keeps failing, so tampering could go unnoticed; the server's log has the cause"
-        ),
-        evidence: json!({ "cause": cause }),
-    };
-    jobs::repeat(tenant, what, tenant.shared.config.integrity.verify_new_every.0, || async {
-        match verify().await {
-            Ok(false) | Err(Error::Halted) => Ok(()),
-            Ok(true) => {
-                failures.store(0, Ordering::Relaxed);
-                findings::withdraw(tenant, finding("")).await
+/// A verification that keeps failing is a finding.
+struct Check<'a> {
+    tenant: &'a Tenant,
+    what: &'static str,
+    failures: AtomicU32,
+}
+
+impl<'a> Check<'a> {
+    fn new(tenant: &'a Tenant, what: &'static str) -> Check<'a> {
+        Check { tenant, what, failures: AtomicU32::new(0) }
+    }
+
+    async fn repeat<F: Future<Output = Result<()>>>(&self, verify: impl Fn() -> F) {
+        let tenant = self.tenant;
+        jobs::repeat(tenant, self.what, tenant.shared.config.integrity.verify_new_every.0, || async {
+            let error = match verify().await {
+                Ok(()) | Err(Error::Halted) => return Ok(()),
+                Err(error) => error,
+            };
+            verification::count_failure(tenant);
+            if self.failures.fetch_add(1, Ordering::Relaxed) >= FAILURES_TOLERATED {
+                _ = findings::raise(tenant, self.finding(&error.for_caller().1)).await;
             }
-            Err(error) => {
-                verification::count_failure(tenant);
-                if failures.fetch_add(1, Ordering::Relaxed) >= FAILURES_TOLERATED {
-                    _ = findings::raise(tenant, finding(&error.for_caller().1)).await;
-                }
-                Err(error)
-            }
+            Err(error)
+        })
+        .await;
+    }
+
+    /// Having nothing to do does not show that it works.
+    async fn has_worked(&self) -> Result<()> {
+        self.failures.store(0, Ordering::Relaxed);
+        findings::withdraw(self.tenant, self.finding("")).await
+    }
+
+    fn finding(&self, cause: &str) -> Finding {
+        let what = self.what;
+        Finding {
+            kind: FindingKind::VerificationFailed,
+            about: what.into(),
+            host: None,
+            detail: format!(
+                "{what} keeps failing, so tampering could go unnoticed; the server's log has the cause"
+            ),
+            evidence: json!({ "cause": cause }),
         }
-    })
-    .await;
+    }
 }
 
-async fn verify_new(tenant: &Arc<Tenant>) -> Result<bool> {
+async fn verify_new(tenant: &Arc<Tenant>, check: &Check<'_>) -> Result<()> {
     let size = log::checkpoint(tenant).await?.size;
     let verified = store::logs::read(&mut tenant.begin().await?).await?.verified_size;
     if verified == size {
-        return Ok(false);
+        return Ok(());
     }
     let _place = tenant.shared.state::<SnapshotPermits>().checks.acquire().await;
     let mut selection = Selection::whole_log(tenant, Anchor::Newest).await?;
     // A mark beyond the log's end is false, and would spare new records their check.
     let size = selection.checkpoint.size;
     selection.narrow_to(if verified > size { 0 } else { verified }..size);
-    verification::conclude(tenant, &verification::verify_range(tenant, selection).await?).await.map(|()| true)
+    verification::conclude(tenant, &verification::verify_range(tenant, selection).await?).await?;
+    check.has_worked().await
 }
