@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use countersign_proof::tree::Frontier;
-use countersign_record::{Time, schema::GenerationStarted};
+use countersign_record::{Id, Time, schema::GenerationStarted};
 
 use crate::{Error, Result, Transaction, values::from_row};
 
@@ -98,10 +98,15 @@ pub async fn note_mirrored(transaction: &mut Transaction, sequence: u64) -> Resu
         .await
 }
 
-/// The last record of the job chain, and the last that the mirror has.
+/// The last record of the job chain, and the last that the mirror has. The counter only keeps the numbers of expired
+/// records from being used again. Nobody signs it, so it must not hide a record that the log has.
 pub async fn job_sequences(transaction: &mut Transaction) -> Result<(u64, u64)> {
-    let sql = "SELECT job_sequence, least(mirrored_job_sequence, job_sequence) FROM logs WHERE tenant = $1";
-    transaction.optional(sql, &[]).await?.ok_or(MISSING)
+    let sql = "SELECT greatest(job_sequence, (SELECT sequences[cardinality(sequences)] FROM chain_leaves
+                                              WHERE tenant = $1 AND chain = $2 ORDER BY part DESC LIMIT 1)),
+                      mirrored_job_sequence
+               FROM logs WHERE tenant = $1";
+    let (last, mirrored): (u64, u64) = transaction.optional(sql, &[&Id::JOBS]).await?.ok_or(MISSING)?;
+    Ok((last, mirrored.min(last)))
 }
 
 pub async fn note_job_records(transaction: &mut Transaction, last: u64) -> Result<()> {

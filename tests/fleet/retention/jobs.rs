@@ -107,6 +107,19 @@ async fn holds_keep_their_jobs_and_no_others() {
 }
 
 #[tokio::test]
+async fn an_edited_counter_neither_hides_a_job_nor_stops_the_next() {
+    let (fleet, token) = with_token().await;
+    run_jobs(1, &fleet, &token, "first").await;
+    for (counter, name) in [(0, "lowered"), (500, "raised")] {
+        fleet.database.change(&format!("UPDATE logs SET job_sequence = {counter}")).await;
+        fleet.api.post("/v1/index/rebuilds", json!({})).await;
+        run_jobs(1, &fleet, &token, name).await;
+        assert_all_verifies(&fleet).await;
+    }
+    assert_eq!(host_names(&fleet).await, ["first", "lowered", "raised"]);
+}
+
+#[tokio::test]
 async fn a_young_job_cannot_be_passed_off_as_expired() {
     let (fleet, token) = with_token().await;
     run_jobs(1, &fleet, &token, "old").await;

@@ -35,7 +35,7 @@ const PROGRESS: [(&str, &str); 9] = [
     (
         "logs",
         "size frontier time_ms checkpoint checkpoint_frontier halted_generation halted_size mirrored_sequence \
-         mirrored_job_sequence verified_size verified_all_ms pass pass_claimed_ms compacted_size",
+         job_sequence mirrored_job_sequence verified_size verified_all_ms pass pass_claimed_ms compacted_size",
     ),
 ];
 
