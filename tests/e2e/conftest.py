@@ -1,3 +1,4 @@
+import shutil
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, closing
 from pathlib import Path
@@ -67,10 +68,26 @@ def server(tmp_path_factory: pytest.TempPathFactory, cluster_template: ClusterTe
 
 
 @pytest.fixture
-def own_server(
-    tmp_path_factory: pytest.TempPathFactory, cluster_template: ClusterTemplate
-) -> Iterator[Server]:
-    with closing(cluster_template.server(tmp_path_factory.mktemp("server"))) as server:
+def new_folder(
+    request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory
+) -> Iterator[Callable[[str], Path]]:
+    """Folders with short names, since a socket's path has about 100 bytes. Only a failed test's are kept."""
+    made: list[Path] = []
+    failed_before = request.session.testsfailed
+
+    def make(name: str) -> Path:
+        made.append(tmp_path_factory.mktemp(name))
+        return made[-1]
+
+    yield make
+    if request.session.testsfailed == failed_before:
+        for folder in made:
+            shutil.rmtree(folder, ignore_errors=True)
+
+
+@pytest.fixture
+def own_server(new_folder: Callable[[str], Path], cluster_template: ClusterTemplate) -> Iterator[Server]:
+    with closing(cluster_template.server(new_folder("server"))) as server:
         server.up()
         yield server
 
@@ -109,13 +126,12 @@ def destination() -> Iterator[Destination]:
 
 @pytest.fixture
 def new_workstation(
-    request: pytest.FixtureRequest, tmp_path_factory: pytest.TempPathFactory, destination: Destination
+    request: pytest.FixtureRequest, new_folder: Callable[[str], Path], destination: Destination
 ) -> Iterator[Callable[..., Workstation]]:
     is_full = any(request.node.get_closest_marker(name) for name in ("full_set_up", "drill"))
 
     def make(server: Server, tenant: str = "acme", *, ready: bool = True, **terms: object) -> Workstation:
-        # A short name, since a socket's path has about 100 bytes.
-        workstation = made.enter_context(closing(Workstation(tmp_path_factory.mktemp("w"), server, tenant)))
+        workstation = made.enter_context(closing(Workstation(new_folder("w"), server, tenant)))
         if ready and is_full:
             workstation.set_up(destination.url, **terms)
         elif ready:

@@ -166,15 +166,9 @@ def test_the_check_names_what_machine_wide_hooks_then_overrule(
 
 
 def test_plaintext_credential_files_are_counted_and_not_named(workstation):
-    home = scratch_home(workstation)
+    home = workstation.user
     write(home / ".claude/settings.json", {})
     write(home / ".aws/credentials", "[default]\naws_secret_access_key = x\n")
     write(home / ".config/gh/hosts.yml", "github.com:\n    user: dana\n")
-    workstation.gateway.stop()
-    workstation.gateway.env = workstation.env | {"COUNTERSIGN_INVENTORY_EVERY": "1h"}
     workstation.up()
-    api = workstation.server.api("admin")
-    found = eventually(
-        lambda: api.items("/v1/inventory/agents", host=workstation.name, client="claude-code"), "it"
-    )
-    assert [it["credential_files"] for it in found] == [1]
+    assert wait_for(workstation, "claude-code")["credential_files"] == 1

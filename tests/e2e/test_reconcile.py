@@ -75,5 +75,6 @@ def test_the_server_is_asked_the_same_whatever_the_file_holds(tmp_path):
             finished = process.run("reconcile", "-", env=env, stdin=f"time,id\n{row}", status=1)
             assert "Requests that the record lacks: 1" in finished.stdout and "\x1b" not in finished.stdout
         api.shutdown()
-    first, second = asked
-    assert first == second and "content-length" not in first[1]
+    # Each run asks once for enforced attempts, and once for observed ones.
+    assert len(asked) == 4 and asked[:2] == asked[2:]
+    assert not any("content-length" in headers for _, headers in asked)

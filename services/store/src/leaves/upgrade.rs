@@ -1,4 +1,4 @@
-//! Copies the log of release 0.1.0, which had two rows for each leaf, into runs.
+//! Owns `old_leaves` and `old_batches`, where release 0.1.0 had two rows for each leaf, and copies them into runs.
 
 use super::{StoredBatch, StoredLeaf, insert, run::BLOCK};
 use crate::{Result, Transaction, values::from_row};
