@@ -79,6 +79,9 @@ def test_a_call_that_spans_a_restart_is_one_action(workstation, how):
     hook(workstation, "PreToolUse", command)
     [started] = workstation.actions()
     workstation.gateway.stop(how)
+    # The machine was off for years, or its clock is wrong.
+    [open_call] = workstation.home.glob("open-calls/*")
+    os.utime(open_call, (0, 0))
     workstation.up()
     hook(workstation, "PostToolUse", command)
     [finished] = workstation.actions()

@@ -172,7 +172,7 @@ impl Daemon {
             }),
             spool,
             look_again: Default::default(),
-            open_calls: hooks::OpenCallFiles::open(&home, clock.now()),
+            open_calls: hooks::OpenCallFiles::of(&home),
             sessions: sessions.clone(),
             runner: runner.clone(),
         });
@@ -208,6 +208,7 @@ impl Daemon {
         let Daemon { gateway, listener, shipper, _lock } = self;
         let mut connections = JoinSet::new();
         connections.spawn(spool::watch(gateway.clone()));
+        connections.spawn(gateway.hooks.parts.open_calls.clone().delete_old(gateway.clock.clone()));
         tokio::pin!(stop);
         loop {
             tokio::select! {

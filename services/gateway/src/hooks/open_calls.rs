@@ -8,6 +8,7 @@ use std::{
     time::{Duration, UNIX_EPOCH},
 };
 
+use countersign_clock::Clock;
 use countersign_ipc::home::Home;
 use countersign_platform::files;
 use countersign_proof::Keyed;
@@ -18,21 +19,27 @@ use countersign_record::{
 
 /// After this, a call that an earlier gateway left open is not expected to finish.
 const KEEP: Duration = Duration::from_secs(7 * 86_400);
+/// An old call's finish may wait in the spool, and a wrong clock makes every call look old.
+const WAIT_AFTER_START: Duration = Duration::from_secs(600);
 
+#[derive(Clone)]
 pub(crate) struct OpenCallFiles(PathBuf);
 
 impl OpenCallFiles {
-    /// Also deletes the files that are too old.
-    pub(crate) fn open(home: &Home, now: Time) -> OpenCallFiles {
-        let folder = home.path().join("open-calls");
-        for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {
+    pub(crate) fn of(home: &Home) -> OpenCallFiles {
+        OpenCallFiles(home.path().join("open-calls"))
+    }
+
+    pub(crate) async fn delete_old(self, clock: Clock) {
+        let now = clock.now();
+        clock.sleep(WAIT_AFTER_START).await;
+        for entry in fs::read_dir(&self.0).into_iter().flatten().flatten() {
             let written =
                 entry.metadata().ok().and_then(|file| file.modified().ok()?.duration_since(UNIX_EPOCH).ok());
             if written.is_none_or(|written| Time::default() + written + KEEP < now) {
                 fs::remove_file(entry.path()).ok();
             }
         }
-        OpenCallFiles(folder)
     }
 
     /// It is not synced: no call outlasts a power cut, and at worst a finish stands alone.
