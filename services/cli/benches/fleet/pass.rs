@@ -27,18 +27,18 @@ pub async fn measure(rig: &mut Rig, mut hosts: Vec<Host>, figures: &mut Figures)
         seconds[usize::from(is_on)] += took.as_secs_f64();
     }
     figures.set("pass_cost_percent", 100.0 * (1.0 - seconds[0] / seconds[1]));
-    schedule(rig, false).await.map(|()| hosts)
+    rig.restart_verifying(false).await.map(|()| hosts)
 }
 
-/// A server that starts begins a pass if the last is a day old.
+/// A server begins a pass if the last is a day old. It verifies new records either way.
 async fn schedule(rig: &mut Rig, is_due: bool) -> Result<()> {
     let last = if is_due { 0 } else { Clock::system().now().ms() };
     let live = "tenant = (SELECT number FROM tenants WHERE name = 'globex')";
     rig.execute(&format!(
-        "UPDATE logs SET pass = NULL, pass_claimed_ms = 0, verified_all_ms = {last} WHERE {live}"
+        "UPDATE logs SET pass = NULL, pass_claimed_ms = 0, verified_all_ms = {last}, verified_size = size WHERE {live}"
     ))
     .await?;
-    rig.restart().await?;
+    rig.restart_verifying(true).await?;
     let begun = format!(
         "SELECT count(*)::float8 FROM logs WHERE {live} AND (pass IS NOT NULL OR pass_claimed_ms > 0)"
     );

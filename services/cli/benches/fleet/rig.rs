@@ -53,6 +53,15 @@ impl Rig {
         Ok(())
     }
 
+    /// With it on, the server looks every five seconds for new records to verify, and for a pass that is due.
+    pub async fn restart_verifying(&mut self, is_on: bool) -> Result<()> {
+        let [off, on] = ["verify_new_every = '3650d'", "verify_new_every = '5s'"];
+        let (from, to) = if is_on { (off, on) } else { (on, off) };
+        let file = self.folder.path().join("server/server.toml");
+        fs::write(&file, fs::read_to_string(&file)?.replace(from, to))?;
+        self.restart().await
+    }
+
     pub async fn stop(mut self) -> Result<()> {
         self.server.stop().await
     }
