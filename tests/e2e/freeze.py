@@ -4,15 +4,19 @@ import json
 import os
 import secrets
 import shutil
+import subprocess
 
-from harness.process import REPOSITORY, eventually, run
+from harness.process import BINARY, REPOSITORY, environment, eventually, run
 from harness.reports import verify_bundle
-from harness.retention import keep_for
+from harness.retention import TERMS, keep_for
+from harness.rules import FORCED_PUSH, LEAK, alerts, force_push, publish, tool_call
 from harness.whole_life import NO_WAITING
 from harness.wire import SHIM
 
 # Programs whose paths say nothing of the machine.
-AGENT = ["timeout", "600", "/usr/bin/perl", "-e", "system @ARGV", *SHIM]
+PERL = ["timeout", "600", "/usr/bin/perl", "-e"]
+AGENT = [*PERL, "system @ARGV", *SHIM]
+HOOK_EACH = '$cs = shift; for (@ARGV) { open H, "|-", $cs, "hook", "claude-code"; print H; close H }'
 
 
 def deploy(workstation):
@@ -24,7 +28,17 @@ def deploy(workstation):
     eventually(lambda: workstation.status()["sessions"] in (0, []), "the session to end")
 
 
-def test_freeze(deployment, new_workstation):
+def report(workstation, *lines):
+    """Each line's start and end, from one client."""
+    calls = [{**json.loads(tool_call(line)), "cwd": "/"} for line in lines]
+    events = [
+        json.dumps({**it, "hook_event_name": at}) for it in calls for at in ("PreToolUse", "PostToolUse")
+    ]
+    env = environment(workstation.env | {"HOME": "/nonexistent"})
+    subprocess.run([*PERL, HOOK_EACH, BINARY, *events], env=env, capture_output=True, check=True)
+
+
+def test_freeze(deployment, new_workstation, destination):
     frozen = REPOSITORY / "tests/frozen" / run("--version").stdout.split()[1]
     assert not frozen.exists(), "that release is frozen already"
     deployment.env |= NO_WAITING
@@ -43,7 +57,16 @@ def test_freeze(deployment, new_workstation):
     api.post("/v1/holds", {"person": "bo", "reason": "case 17"})
     keep_for(server, "1ms")
     server.run("compliance", "retention", "run")
-    keep_for(server, "100y")
+    # Routine reads expire among records that stay.
+    reader = new_workstation(server, owner="eli")
+    report(reader, "ls", "touch notes", "cat README.md")
+    reader.wait_until_shipped()
+    reader.gateway.stop()
+    for period in ("1ms", "99y"):
+        server.run("compliance", "retention", "set", "--keep", "100y", "--keep-routine", period, *TERMS)
+        server.run("compliance", "retention", "run")
+    job = {"COUNTERSIGN_ENROLLMENT_TOKEN": server.enrollment_token()}
+    run("run", "--ephemeral", "--name", "job-1", "--home", deployment.folder / "job", "--", "true", env=job)
     work_of("cy")
     server.run("compliance", "erase", "request", "--person", "cy", "--reason", "request 88")
     workstation, root_key = work_of("dana"), deployment.folder / "root.key"
@@ -56,8 +79,21 @@ def test_freeze(deployment, new_workstation):
     workstation.wait_until_shipped()
     workstation.run("allow", "/usr/bin/true", "--for=1d")
     deploy(workstation)
-    workstation.wait_until_shipped()
+    # Steps, rules, an open and a closed alert, and a request through the broker.
+    report(workstation, "ls", *LEAK, FORCED_PUSH)
+    raised = alerts(workstation)
+    api.post(f"/v1/alerts/{raised[0]['id']}/close", {"resolution": "expected", "reason": "a drill"})
+    publish(workstation, force_push())
+    report(workstation, f"{FORCED_PUSH} next")
+    binding = ("--bearer", "--url", f"{destination.url}/billing", "--broker")
+    workstation.run("credential", "add", "billing", *binding, stdin=f"sk-{secrets.token_hex(12)}")
+    workstation.run("allow", "/usr/bin/curl", "--for=1d")
+    workstation.run("run", "--", "/usr/bin/curl", "-sS", f"{destination.url}/billing")
+    assert len(alerts(workstation)) > 1
     expected = {
+        # A link names the server's port, which is another in each test.
+        "alerts": [{key: it[key] for key in it if key != "url"} for it in api.items("/v1/alerts")],
+        "rules": server.api("admin").get("/v1/rules"),
         "actions": api.items("/v1/actions"),
         "holds": api.items("/v1/holds"),
         "bundle": verify_bundle(server, "--json").json(),
@@ -70,13 +106,15 @@ def test_freeze(deployment, new_workstation):
     deploy(workstation)
     workstation.gateway.stop()
     expected["journal"] = workstation.run("verify", "--json").json()
+    # And one that only the spool has.
+    report(workstation, "rm -r build")
+    expected["unshipped_actions"] = 2
 
-    (frozen / "home").mkdir(parents=True)
-    for name in ("enrollment.json", "blocks.signed"):
-        shutil.copy(workstation.home / name, frozen / "home")
     with workstation.journal() as journal:
         journal.execute("pragma wal_checkpoint(truncate)")
-    shutil.copy(workstation.home / "journal.db", frozen / "home")
+    # A gateway makes these afresh, and the vault is named after its account.
+    remade = ("*.sock", "*.lock", "*.reserve", "*-wal", "*-shm", "broker", "vault-*")
+    shutil.copytree(workstation.home, frozen / "home", ignore=shutil.ignore_patterns(*remade))
     shutil.copy(workstation.home / f"vault-{os.geteuid()}", frozen / "vault")
     shutil.copy(deployment.back_up(), frozen / "database.dump")
     shutil.copytree(deployment.folder / "mirror", frozen / "mirror")

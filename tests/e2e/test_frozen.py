@@ -46,7 +46,12 @@ def test_the_dump_journal_and_vault_open_and_go_on_together(frozen, deployment, 
     deployment.tokens["acme"] = server.token_with_every_role()
     api, keys = server.forensic(), server.operate("key", "show", "--json").json()
     assert_unchanged(frozen, actions=api.items("/v1/actions"), holds=api.items("/v1/holds"), keys=keys)
-    count = len(api.items("/v1/forensic/actions"))
+    expected = json.loads((frozen / "expected.json").read_text())
+    if "rules" in expected:
+        # This test's own token is a new administrator.
+        alerts = api.items("/v1/alerts")[-len(expected["alerts"]) :]
+        assert_unchanged(frozen, alerts=alerts, rules=server.api("admin").get("/v1/rules"))
+    count = len(api.items("/v1/forensic/actions")) + expected.get("unshipped_actions", 1)
 
     workstation = new_workstation(server, ready=False)
     shutil.copytree(frozen / "home", workstation.home)
@@ -63,6 +68,6 @@ def test_the_dump_journal_and_vault_open_and_go_on_together(frozen, deployment, 
     )
     assert_unchanged(frozen, credentials=credentials, contracts=contracts)
 
-    eventually(lambda: len(api.items("/v1/forensic/actions")) == count + 1, "the unshipped action")
+    eventually(lambda: len(api.items("/v1/forensic/actions")) == count, "the unshipped actions")
     clean_reports(server)
     assert findings(server, open="true") == []
