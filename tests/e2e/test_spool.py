@@ -140,7 +140,10 @@ def test_the_count_that_the_first_release_left_reaches_the_record(workstation):
     assert list(workstation.home.glob("missed-*")) == []
 
 
-@pytest.mark.parametrize("reports", [200, pytest.param(10_000, marks=pytest.mark.drill)])
+# Each report is a process of an unoptimized build.
+@pytest.mark.parametrize(
+    "reports", [200, pytest.param(10_000, marks=[pytest.mark.drill, pytest.mark.timeout(2400)])]
+)
 def test_reports_arrive_once_each_through_kills_pauses_and_restarts(new_workstation, own_server, reports):
     workstation, chance = new_workstation(own_server), random.Random(1)
     with ThreadPoolExecutor(2) as pool:
