@@ -7,6 +7,7 @@ import random
 import secrets
 import signal
 from concurrent.futures import ThreadPoolExecutor, wait
+from datetime import UTC, datetime
 
 import pytest
 
@@ -94,6 +95,17 @@ def test_a_stalled_gateway_gets_both_copies_and_records_one(workstation):
     with workstation.paused():
         tools = report_calls(workstation.env, 0, 5)
     assert_each_arrived_once(workstation, tools)
+
+
+def test_reports_that_queue_in_a_busy_gateway_keep_their_time_and_order(workstation):
+    with workstation.journal() as journal:
+        journal.execute("begin immediate")
+        for command in ["ls", "git push", "rm a"]:
+            hook(workstation, "PreToolUse", command)
+        answered = datetime.now(UTC)
+    actions = workstation.actions()
+    assert [it["action"]["operation"] for it in actions] == ["file.read", "git.push", "file.delete"]
+    assert max(datetime.fromisoformat(it["occurred_at"]) for it in actions) <= answered
 
 
 def test_a_client_may_use_a_calls_id_again(workstation):

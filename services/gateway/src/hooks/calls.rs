@@ -42,8 +42,15 @@ pub(super) struct Heard<'a> {
     pub report: &'a Report,
     /// From [`Calls::delivery_id`].
     pub id: Keyed,
-    pub is_delayed: bool,
+    pub occurred: Occurred,
     pub asked: Option<&'a Asked>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Occurred {
+    pub at: Time,
+    /// The time is the hook's word, and not the gateway's.
+    pub is_delayed: bool,
 }
 
 #[derive(Clone)]
@@ -92,8 +99,7 @@ impl Calls {
                 };
                 // A sub-agent may go on working in the background after its parent's turn.
                 let is_closed = heard.report.event == Event::Closed;
-                self.give_up(|open| is_over(open) && (is_closed || !open.subagent), self.occurred(&heard))
-                    .await
+                self.give_up(|open| is_over(open) && (is_closed || !open.subagent), heard.occurred).await
             }
             Event::Missed(count) => {
                 self.record_missed(heard.id, &heard.report.client, *count, None, heard.report.at).await
@@ -118,10 +124,10 @@ impl Calls {
     pub(super) async fn give_up(
         &mut self,
         is_over: impl Fn(&Actor) -> bool,
-        at: Option<Time>,
+        occurred: Occurred,
     ) -> Result<(), JournalError> {
         while let Some(place) = self.open.iter().position(|open| open.is_of(&is_over)) {
-            self.give_up_one(place, at).await?;
+            self.give_up_one(place, occurred).await?;
             self.tell_of_commands();
         }
         Ok(())
@@ -147,7 +153,7 @@ impl Calls {
             .runner
             .recorder
             .journal
-            .record_report(plain(id), Kind::Lifecycle(event), Some(until))
+            .record_report(plain(id), Kind::Lifecycle(event), until)
             .await
             .map(drop)
     }
@@ -161,7 +167,7 @@ impl Calls {
             return self.record_stopped(heard, call, actor, refusal).await;
         }
         if self.open.len() >= MAX_OPEN {
-            self.give_up_one(0, self.occurred(heard)).await?;
+            self.give_up_one(0, heard.occurred).await?;
         }
         let mut open = self.describe(heard, call, actor, heard.id);
         open.reported = Some((heard.report.id, heard.report.at));
@@ -173,7 +179,7 @@ impl Calls {
             let started = open.facts.clone();
             let note = ReportNote { opens: Some(open.key), ..plain(heard.id) };
             open.sequence =
-                Some(journal.record_report(note, Kind::ActionStarted(started), self.occurred(heard)).await?);
+                Some(journal.record_report(note, Kind::ActionStarted(started), heard.occurred.at).await?);
         }
         self.open.push_back(open);
         Ok(())
@@ -216,8 +222,7 @@ impl Calls {
             journal.note_report(plain(heard.id)).await?;
         } else {
             let measured = began.map(|began| heard.report.at.since(began)).unwrap_or_default();
-            self.record_finish(heard.id, open, record::outcome(result, measured), self.occurred(heard))
-                .await?;
+            self.record_finish(heard.id, open, record::outcome(result, measured), heard.occurred).await?;
         }
         place.and_then(|place| self.open.remove(place));
         self.finished.push_front((heard.report.id, heard.report.at));
@@ -238,7 +243,7 @@ impl Calls {
         }
         let open = self.describe(heard, call, actor, heard.id);
         let key = open.key;
-        self.record_finish(heard.id, open, refusal, self.occurred(heard)).await?;
+        self.record_finish(heard.id, open, refusal, heard.occurred).await?;
         if let Some(demand) = &call.judgement.demand {
             self.parts.runner.stopped.of(&self.account).note(heard.report.at, &call.tool, demand);
         }
@@ -276,7 +281,7 @@ impl Calls {
                 *Id::random().as_bytes(),
                 open,
                 record::outcome(result, Duration::ZERO),
-                self.occurred(heard),
+                heard.occurred,
             )
             .await?;
         }
@@ -284,31 +289,30 @@ impl Calls {
         Ok(())
     }
 
-    async fn give_up_one(&mut self, place: usize, at: Option<Time>) -> Result<(), JournalError> {
+    async fn give_up_one(&mut self, place: usize, occurred: Occurred) -> Result<(), JournalError> {
         self.record_finish(
             *Id::random().as_bytes(),
             self.open[place].clone(),
             record::outcome(UNTOLD, Duration::ZERO),
-            at,
+            occurred,
         )
         .await?;
         self.open.remove(place);
         Ok(())
     }
 
-    /// `at` is given if the news of its end has waited.
     async fn record_finish(
         &self,
         id: Keyed,
         open: Open,
         outcome: Outcome,
-        at: Option<Time>,
+        Occurred { at, is_delayed }: Occurred,
     ) -> Result<(), JournalError> {
         let ActionStarted { actor, authority, action, .. } = open.facts;
         let finished = ActionFinished {
             actor,
             authority,
-            action: action.map(|action| Action { delayed: action.delayed || at.is_some(), ..action }),
+            action: action.map(|action| Action { delayed: action.delayed || is_delayed, ..action }),
             result: Some(outcome),
             started_sequence: open.sequence,
             started_at_ms: None,
@@ -322,7 +326,8 @@ impl Calls {
     /// The call's id follows from its start's report, so that a finish after a restart has the same.
     fn describe(&self, heard: &Heard<'_>, call: &Call, actor: Actor, start: Keyed) -> Open {
         let call_id = heard.asked.map_or(Id::from_bytes(self.keyed("call", &[&start])), |asked| asked.call);
-        let waited = self.occurred(heard).map(|at| self.parts.runner.clock.now().since(at));
+        let waited =
+            heard.occurred.is_delayed.then(|| self.parts.runner.clock.now().since(heard.occurred.at));
         Open {
             key: self.call_key(heard.report, call.key),
             start,
@@ -342,11 +347,6 @@ impl Calls {
         let clock = &self.parts.runner.clock;
         let since = clock.uptime().saturating_sub(clock.now().since(began));
         tool.is_some_and(|tool| self.parts.runner.recent.of(&self.account).claim(tool, since))
-    }
-
-    /// A report that has waited is dated by its hook.
-    fn occurred(&self, heard: &Heard<'_>) -> Option<Time> {
-        heard.is_delayed.then(|| heard.report.at.min(self.parts.runner.clock.now()))
     }
 
     fn call_key(&self, report: &Report, key: Id) -> Keyed {

@@ -17,7 +17,7 @@ use tokio::sync::{mpsc, oneshot};
 
 use super::{
     Parts,
-    calls::{Calls, Heard},
+    calls::{Calls, Heard, Occurred},
 };
 use crate::{
     account::Account,
@@ -47,6 +47,8 @@ pub(super) enum Work {
 /// A report from the socket.
 pub(super) struct Live {
     pub message: Message,
+    /// This dates its record. It may wait in the queue, and must not fall behind later reports from the spool.
+    pub arrived: Time,
     /// Absent if the hook had gone before the kernel was asked.
     pub agent: Option<ProcessIdentity>,
     /// Present if a person was asked about its call.
@@ -130,9 +132,8 @@ impl Intake {
                 self.take_live(live, 0).await?;
             }
             self.require_running()?;
-            self.calls
-                .give_up(|actor| ended.iter().any(|id| actor.session_id == id.as_bytes()), None)
-                .await?;
+            let now = Occurred { at: self.parts.runner.clock.now(), is_delayed: false };
+            self.calls.give_up(|actor| ended.iter().any(|id| actor.session_id == id.as_bytes()), now).await?;
             self.sessions.retain(|session| !ended.contains(&session.id));
             for key in exited {
                 self.end_claimed(key).await?;
@@ -181,7 +182,7 @@ impl Intake {
             };
             match live.iter().position(is_copy) {
                 Some(place) => self.take_live(live, place).await?,
-                None => self.take(&message, None, None).await?,
+                None => self.take(&message, None).await?,
             }
             self.reading.iter_mut().for_each(|(_, waiting)| *waiting = None);
         }
@@ -189,7 +190,7 @@ impl Intake {
     }
 
     async fn take_live(&mut self, live: &mut Vec<Live>, place: usize) -> Result<(), Error> {
-        self.take(&live[place].message, live[place].agent.as_ref(), live[place].asked.as_ref()).await?;
+        self.take(&live[place].message, Some(&live[place])).await?;
         live.remove(place).answer.send(Ok(())).ok();
         Ok(())
     }
@@ -197,8 +198,7 @@ impl Intake {
     async fn take(
         &mut self,
         Message { report, agent: claim }: &Message,
-        agent: Option<&ProcessIdentity>,
-        asked: Option<&Asked>,
+        live: Option<&Live>,
     ) -> Result<(), Error> {
         self.require_running()?;
         let id = self.calls.delivery_id(report);
@@ -210,7 +210,8 @@ impl Intake {
         }
         let is_own =
             |process: &ProcessIdentity| countersign_identity::owner(process.pid()) == Some(self.account.uid);
-        let running = agent.cloned().or_else(|| claim.as_ref()?.running().filter(is_own));
+        let running =
+            live.and_then(|live| live.agent.clone()).or_else(|| claim.as_ref()?.running().filter(is_own));
         let session = match running {
             Some(process) => {
                 (self.parts.note_reporter)(process.pid());
@@ -218,20 +219,17 @@ impl Intake {
             }
             None => None,
         };
-        let is_delayed = agent.is_none() || session.is_none();
+        let occurred = match live.filter(|live| live.agent.is_some() && session.is_some()) {
+            Some(live) => Occurred { at: live.arrived, is_delayed: false },
+            None => Occurred { at: report.at.min(self.parts.runner.clock.now()), is_delayed: true },
+        };
         let actor = match (session, &report.event) {
             (Some(session), _) => session.actor(),
             (None, Event::Missed(_)) => Actor::default(),
-            (None, _) => {
-                self.claimed_actor(
-                    claim.as_ref(),
-                    &report.client,
-                    report.at.min(self.parts.runner.clock.now()),
-                )
-                .await?
-            }
+            (None, _) => self.claimed_actor(claim.as_ref(), &report.client, occurred.at).await?,
         };
-        Ok(self.calls.take(Heard { report, id, is_delayed, asked }, actor).await?)
+        let asked = live.and_then(|live| live.asked.as_ref());
+        Ok(self.calls.take(Heard { report, id, occurred, asked }, actor).await?)
     }
 
     /// None if the process has gone.
@@ -281,7 +279,8 @@ impl Intake {
 
     async fn end_claimed(&mut self, key: ProcessKey) -> Result<(), Error> {
         if let Some((facts, last)) = self.claimed.get(&key).cloned() {
-            self.calls.give_up(|actor| actor.session_id == facts.id, Some(last)).await?;
+            let occurred = Occurred { at: last, is_delayed: true };
+            self.calls.give_up(|actor| actor.session_id == facts.id, occurred).await?;
             self.parts.runner.recorder.journal.append_at(Kind::SessionEnded(facts), last).await?;
             self.claimed.remove(&key);
         }

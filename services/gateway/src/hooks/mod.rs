@@ -58,7 +58,8 @@ impl Hooks {
     ) -> Result<(), Error> {
         self.parts.look_again.notify_one();
         let (answer, answered) = oneshot::channel();
-        self.queue(account).try_send(Work::Report(Box::new(Live { message, agent, asked, answer }))).ok();
+        let live = Live { message, arrived: self.parts.runner.clock.now(), agent, asked, answer };
+        self.queue(account).try_send(Work::Report(Box::new(live))).ok();
         answered.await.map_err(|_| busy())?
     }
 

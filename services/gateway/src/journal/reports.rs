@@ -62,14 +62,13 @@ impl Journal {
         .await
     }
 
-    /// Returns the record's sequence number once it and the note are synced. With no time given, it is now.
+    /// Returns the record's sequence number once it and the note are synced.
     pub(crate) async fn record_report(
         &self,
         note: ReportNote,
         mut kind: Kind,
-        occurred: Option<Time>,
+        occurred: Time,
     ) -> Result<u64, JournalError> {
-        let now = self.clock.now();
         self.write(move |writer| {
             // A report can wait in the spool, so it leaves the reserve to the gateway's own calls.
             writer.make_room_for_an_action()?;
@@ -77,9 +76,8 @@ impl Journal {
             if let Kind::ActionStarted(started) = &mut kind {
                 started.checkpoint = writer.checkpoint().map(|checkpoint| (**checkpoint).into());
             }
-            writer.store_with(kind, occurred.unwrap_or(now), |transaction, sequence| {
-                note.insert(transaction, Some(sequence))
-            })
+            writer
+                .store_with(kind, occurred, |transaction, sequence| note.insert(transaction, Some(sequence)))
         })
         .await
     }
