@@ -123,8 +123,17 @@ class Workstation:
         return int(self.run("status", "--json").json()["unshipped"])
 
     def wait_until_shipped(self) -> None:
-        eventually(self.has_empty_spool, "the gateway to take in its spool")
+        # A long spool takes a while, so only a gateway that makes no progress is given up.
+        while not self.has_empty_spool():
+            self._wait_for_spool_to_move()
         eventually(lambda: self.unshipped() == 0, "the server to acknowledge every record")
+
+    def _wait_for_spool_to_move(self) -> None:
+        before = self.status()["records"]
+        eventually(
+            lambda: self.has_empty_spool() or self.status()["records"] > before,
+            "the gateway to take in its spool",
+        )
 
     def wait_until_status_says(self, words: str) -> None:
         eventually(lambda: words in self.run("status").stdout, f"`status` to say {words}")
