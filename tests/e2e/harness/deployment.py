@@ -15,7 +15,7 @@ from harness.cluster import quick_verifier
 from harness.mirror import FolderMirror, Mirror
 from harness.ports import free_port
 from harness.postgres import system_binaries
-from harness.process import PATIENCE_SECONDS, Daemon, run
+from harness.process import PATIENCE_SECONDS, Daemon, eventually, run
 from harness.server import Api, Server
 
 POLICY = ("--keep", "12mo", "--requirement", "A test", "--owner", "dana")
@@ -105,20 +105,26 @@ class Deployment:
 
     def back_up(self) -> Path:
         dump = self.folder / f"{secrets.token_hex(4)}.dump"
-        self._run("pg_dump", "--format=custom", "--file", dump)
+        assert self._run("pg_dump", "--format=custom", "--file", dump)
         return dump
 
     def restore(self, dump: Path, *, is_empty: bool = False) -> None:
         clean = [] if is_empty else ["--clean", "--if-exists"]
-        self._run("pg_restore", *clean, "--no-owner", "--single-transaction", dump)
+        # Under a running server a restore may lose a deadlock. It has changed nothing then, and is run again.
+        eventually(
+            lambda: self._run("pg_restore", *clean, "--no-owner", "--single-transaction", dump), "a restore"
+        )
 
     def close(self) -> None:
         for replica in self.replicas:
             replica.close()
 
-    def _run(self, tool: str, *arguments: str | Path) -> None:
+    def _run(self, tool: str, *arguments: str | Path) -> bool:
+        """False if it lost a deadlock."""
         command: list[str | Path] = [system_binaries() / tool, "--dbname", self.owner_url, *arguments]
-        subprocess.run(command, check=True, timeout=PATIENCE_SECONDS)
+        done = subprocess.run(command, capture_output=True, text=True, timeout=PATIENCE_SECONDS)
+        assert done.returncode == 0 or "deadlock detected" in done.stderr, done.stderr
+        return done.returncode == 0
 
 
 def borrow_database(lender: Server) -> str:
