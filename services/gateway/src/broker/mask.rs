@@ -1,12 +1,12 @@
 //! Puts stars in place of an echoed secret. Lengths stay as they are, so that frames and packet lines stay whole.
 
-use std::sync::Arc;
+use std::{cmp::Reverse, sync::Arc};
 
-use aho_corasick::{AhoCorasick, MatchKind};
 use bytes::Bytes;
 use countersign_contract::{MIN_FRAGMENT_BYTES, SecretMatcher};
 use hyper::{HeaderMap, header::HeaderValue};
 use parking_lot::Mutex;
+use regex::bytes::{Regex, RegexBuilder};
 use url::form_urlencoded::byte_serialize;
 use zeroize::Zeroizing;
 
@@ -19,7 +19,7 @@ const PASSED_EARLY: usize = 3;
 pub(super) struct Secrets {
     plain: Zeroizing<Vec<String>>,
     forms: Zeroizing<Vec<String>>,
-    finder: Option<AhoCorasick>,
+    finder: Option<Regex>,
 }
 
 /// One connection's, since building them costs more than a small request does.
@@ -58,8 +58,12 @@ impl Secrets {
         }
         forms.sort();
         forms.dedup();
-        let finder = AhoCorasick::builder().match_kind(MatchKind::LeftmostLongest).build(forms.iter()).ok();
-        Secrets { finder: finder.filter(|_| !forms.is_empty()), plain, forms }
+        // Of two forms that begin at one place, the first in the pattern is found.
+        forms.sort_by_key(|form| Reverse(form.len()));
+        let pattern = Zeroizing::new(Vec::from_iter(forms.iter().map(|form| regex::escape(form))).join("|"));
+        let build = || RegexBuilder::new(&pattern).size_limit(usize::MAX).build();
+        let finder = (!forms.is_empty()).then(|| build().expect("escaped text of any size is a pattern"));
+        Secrets { finder, plain, forms }
     }
 
     /// Where the longest ending of `bytes` begins that more bytes could make into a form.
@@ -74,10 +78,10 @@ impl Secrets {
     /// Masks the forms that begin before `limit`. Also gives where the last of them ends.
     fn masked(&self, bytes: Bytes, limit: usize) -> (Bytes, usize) {
         let found = self.finder.iter().flat_map(|finder| finder.find_iter(&bytes[..]));
-        let found = Vec::from_iter(found.take_while(|found| found.start() < limit));
-        let Some(end) = found.last().map(|last| last.end()) else { return (bytes, 0) };
+        let found = Vec::from_iter(found.map(|found| found.range()).take_while(|found| found.start < limit));
+        let Some(end) = found.last().map(|last| last.end) else { return (bytes, 0) };
         let mut masked = Vec::from(bytes);
-        found.iter().for_each(|found| masked[found.range()].fill(b'*'));
+        found.into_iter().for_each(|found| masked[found].fill(b'*'));
         (masked.into(), end)
     }
 }
@@ -116,6 +120,7 @@ impl Mask {
 #[cfg(test)]
 mod tests {
     use base64::{Engine, engine::general_purpose::STANDARD};
+    use countersign_ipc::vault::MAX_SECRET_BYTES;
 
     use super::*;
 
@@ -152,6 +157,22 @@ mod tests {
                     "{size}"
                 );
             }
+        }
+    }
+
+    #[test]
+    fn a_secret_is_masked_whole_whatever_its_length_its_characters_and_its_neighbours() {
+        let secrets = [
+            SECRET.into(),
+            format!("{SECRET}-longer"),
+            r"(a|b)*[\é$]{2}.".into(),
+            "eyJ0".repeat(MAX_SECRET_BYTES / 4),
+        ];
+        let mut mask = Mask::new(Arc::new(Secrets::new(secrets.to_vec().into())));
+        for secret in secrets {
+            assert!(
+                mask.apply(format!("<{secret}>\n").into()) == format!("<{}>\n", "*".repeat(secret.len()))
+            );
         }
     }
 
