@@ -2,7 +2,10 @@
 
 use std::{
     collections::{BTreeMap, HashMap},
-    sync::atomic::{AtomicU64, Ordering},
+    sync::{
+        Arc,
+        atomic::{AtomicU64, Ordering},
+    },
 };
 
 use countersign_proof::{
@@ -13,10 +16,11 @@ use countersign_proof::{
 };
 use countersign_record::Id;
 use countersign_store::{self as store, Transaction, chains::Filed, leaves::StoredBatch, search::BatchRows};
+use parking_lot::Mutex;
 
 use crate::{
     config::Config,
-    error::Result,
+    error::{Error, Result},
     log::{self, State},
     retention, service_log,
     tenant::Tenant,
@@ -25,6 +29,7 @@ use crate::{
 /// By the service chain: the number of each chain that has lost records, with the last of them.
 pub(super) type Deleted = Vec<(i64, i64)>;
 
+const MOST_OPENERS: usize = 20_000;
 const MISFILED: &str = "a row of `hosts`, `chains`, `runs` or `chain_leaves` is missing or differs from this chain's signed head";
 
 /// The tables that the service chain determines.
@@ -52,25 +57,26 @@ pub(super) async fn declared(
 
 /// The search rows of the whole log. `progress` counts leaves.
 pub(super) async fn search_rows(
-    tenant: &Tenant,
+    tenant: &Arc<Tenant>,
     snapshot: &mut Transaction,
     deleted: &Deleted,
     progress: &AtomicU64,
 ) -> Result<(store::audit::search_rows::Derived, Misfiled)> {
     let tables = store::audit::search_rows::Derived::begin(snapshot).await?;
-    let (mut reader, mut next, mut rows) = (BatchReader::new(tenant, snapshot).await?, 0, Vec::new());
+    let (mut reader, mut next) = (BatchReader::new(tenant, snapshot).await?, 0);
+    let mut opening = reader.rows_of(Vec::new());
     loop {
         let page = log::batches_in(tenant, snapshot, next..reader.log_size).await?;
         reader.check_listing(snapshot, &page).await?;
-        // The database takes one page's rows while the next page is opened.
-        let (added, opened) = tokio::join!(tables.add(snapshot, &rows), reader.rows_of(&page));
-        added?;
-        rows = opened;
-        let Some(last) = page.last() else {
+        let (last, rows) = (page.last().map(|last| last.index), opening.await?);
+        // While this page is opened, the database takes the rows of the last and reads the next.
+        opening = reader.rows_of(page);
+        tables.add(snapshot, &rows).await?;
+        let Some(last) = last else {
             tables.allow_for_deletions(snapshot, deleted).await?;
             return Ok((tables, reader.misfiled));
         };
-        next = last.index + 1;
+        next = last + 1;
         progress.store(next, Ordering::Relaxed);
     }
 }
@@ -81,19 +87,17 @@ pub(super) type Misfiled = BTreeMap<Option<Id>, Problem>;
 
 /// Reads stored batches by their signed heads.
 pub(super) struct BatchReader<'a> {
-    tenant: &'a Tenant,
+    tenant: &'a Arc<Tenant>,
     pub chains: HashMap<Id, Filed>,
     pub log_size: u64,
     expired_size: u64,
     /// One for each chain, since a key agreement serves a minute of one chain's records.
-    openers: HashMap<Id, Opener>,
+    openers: Arc<Mutex<HashMap<Id, Opener>>>,
     pub misfiled: Misfiled,
 }
 
 impl<'a> BatchReader<'a> {
-    const MOST_OPENERS: usize = 20_000;
-
-    pub async fn new(tenant: &'a Tenant, snapshot: &mut Transaction) -> Result<BatchReader<'a>> {
+    pub async fn new(tenant: &'a Arc<Tenant>, snapshot: &mut Transaction) -> Result<BatchReader<'a>> {
         let State { frontier, expired_size, .. } = State::read(tenant, snapshot).await?;
         let chains =
             store::chains::all(snapshot).await?.into_iter().map(|filed| (filed.chain.id, filed)).collect();
@@ -147,27 +151,35 @@ impl<'a> BatchReader<'a> {
         Some((head, first))
     }
 
-    pub async fn rows_of(&mut self, page: &[StoredBatch]) -> Vec<BatchRows> {
-        let (tenant, mut derived) = (self.tenant, Vec::new());
-        if self.openers.len() > Self::MOST_OPENERS {
-            self.openers.clear();
-        }
-        for batch in page {
-            let Some((head, first)) = self.check_filing(batch) else { continue };
-            let Some(filed) = self.chains.get(&head.chain) else { continue };
-            let opener = self.openers.entry(head.chain).or_insert_with(|| tenant.opener());
-            let mut rows = BatchRows::new(head.host, filed.chain.number);
-            for (sequence, (_, entry)) in (first..=head.tip.sequence).zip(batch.entries()) {
-                if let Entry::Present(record) = entry
-                    && let Ok(event) =
-                        opener.open(RecordPosition { tenant: tenant.id, host: head.host, sequence }, record)
-                {
-                    rows.add(tenant.row_keys(), sequence, event);
-                }
-                tokio::task::consume_budget().await;
+    /// The work begins at once, on another thread.
+    pub fn rows_of(
+        &mut self,
+        page: Vec<StoredBatch>,
+    ) -> impl Future<Output = Result<Vec<BatchRows>>> + use<> {
+        let filed = Vec::from_iter(page.into_iter().filter_map(|batch| {
+            let (head, first) = self.check_filing(&batch)?;
+            Some((batch, head, first, self.chains.get(&head.chain)?.chain.number))
+        }));
+        let (tenant, openers) = (self.tenant.clone(), self.openers.clone());
+        let opening = tokio::task::spawn_blocking(move || {
+            let mut openers = openers.lock();
+            if openers.len() > MOST_OPENERS {
+                openers.clear();
             }
-            derived.push(rows);
-        }
-        derived
+            Vec::from_iter(filed.into_iter().map(|(batch, head, first, number)| {
+                let opener = openers.entry(head.chain).or_insert_with(|| tenant.opener());
+                let mut rows = BatchRows::new(head.host, number);
+                for (sequence, (_, entry)) in (first..=head.tip.sequence).zip(batch.entries()) {
+                    let position = RecordPosition { tenant: tenant.id, host: head.host, sequence };
+                    if let Entry::Present(record) = entry
+                        && let Ok(event) = opener.open(position, record)
+                    {
+                        rows.add(tenant.row_keys(), sequence, event);
+                    }
+                }
+                rows
+            }))
+        });
+        async { opening.await.map_err(|_| Error::Busy("the server is stopping")) }
     }
 }

@@ -25,7 +25,11 @@ use crate::{
 /// Adds a problem for each table that differs from the service chain, and for each chain whose search rows differ.
 /// The tables' problems stand if the rows' audit fails, since an edited row may be the very thing that it cannot read.
 /// `progress` counts leaves.
-pub(super) async fn audit(tenant: &Tenant, progress: &AtomicU64, found: &mut Vec<Problem>) -> Result<()> {
+pub(super) async fn audit(
+    tenant: &Arc<Tenant>,
+    progress: &AtomicU64,
+    found: &mut Vec<Problem>,
+) -> Result<()> {
     let mut snapshot = tenant.snapshot().await?;
     let (problems, deleted) = audit_declared(tenant, &mut snapshot).await?;
     let rows = audit_search_rows(tenant, &mut snapshot, &deleted, progress).await;
@@ -60,7 +64,7 @@ pub(super) async fn audit_declared(
 }
 
 async fn audit_search_rows(
-    tenant: &Tenant,
+    tenant: &Arc<Tenant>,
     snapshot: &mut Transaction,
     deleted: &Deleted,
     progress: &AtomicU64,

@@ -90,7 +90,7 @@ async fn leaves(tenant: &Arc<Tenant>, pass: &mut Pass, start: u64) -> Result<Vec
 }
 
 /// Goes chain by chain, since a row may be changed by a later record of its own chain, and by no other.
-async fn rows(tenant: &Tenant, pass: &mut Pass, start: RowPlace) -> Result<Vec<Problem>> {
+async fn rows(tenant: &Arc<Tenant>, pass: &mut Pass, start: RowPlace) -> Result<Vec<Problem>> {
     let mut snapshot = tenant.snapshot().await?;
     let (derived, mut reader) =
         (Derived::begin_part(&mut snapshot).await?, BatchReader::new(tenant, &mut snapshot).await?);
@@ -113,7 +113,7 @@ async fn rows(tenant: &Tenant, pass: &mut Pass, start: RowPlace) -> Result<Vec<P
             let Some(last) = page.last() else { break };
             (next, records) = (last.last_sequence + 1, records + records_in(&page));
             pass.leaves_read += if end == LAST_ROW { page.len() as u64 } else { 0 };
-            derived.add(&mut snapshot, &reader.rows_of(&page).await).await?;
+            derived.add(&mut snapshot, &reader.rows_of(page).await?).await?;
         }
         if end != LAST_ROW {
             break;

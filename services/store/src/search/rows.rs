@@ -255,10 +255,11 @@ impl<'a> Projection<'a> {
             return Ok(());
         }
         // A session ends with the first record after its start that ends it or its gateway.
+        // The limit makes the planner start from the list here too.
         sqlx::query(AssertSqlSafe(format!(
             "UPDATE {table} s SET ended_ms = first.occurred_ms FROM (
                  SELECT DISTINCT ON (open.chain, open.sequence) open.chain, open.sequence, e.occurred_ms
-                 FROM unnest($2, $3, $4, $5) AS e (chain, sequence, occurred_ms, id)
+                 FROM (SELECT * FROM unnest($2, $3, $4, $5) AS e (chain, sequence, occurred_ms, id) LIMIT cardinality($2)) e
                  JOIN {table} open ON open.tenant = $1 AND open.chain = e.chain AND open.ended_ms IS NULL
                      AND open.sequence < e.sequence AND (e.id IS NULL OR e.id = open.id)
                  ORDER BY open.chain, open.sequence, e.sequence
