@@ -164,6 +164,16 @@ def test_a_verification_that_cannot_run_is_counted_and_becomes_a_finding(deploym
     eventually(lambda: findings(server, open="true") == [], "the finding to close")
 
 
+def test_a_failure_while_no_pass_is_due_is_no_finding_once_it_is_over(deployment):
+    deployment.env["COUNTERSIGN__INTEGRITY__VERIFY_NEW_EVERY"] = "100ms"
+    server = deployment.start()
+    with server.database() as database:
+        database.execute("revoke select on logs from countersign_service")
+        eventually(lambda: len(database.execute("select from findings").fetchall()) == 2, "both findings")
+        database.execute("grant select on logs to countersign_service")
+    eventually(lambda: findings(server, open="false") == ["verification_failed"] * 2, "both to close")
+
+
 @pytest.mark.drill
 def test_each_alert_fires_when_it_should_and_not_before():
     output_of(tool("promtool"), "check", "rules", RULES)

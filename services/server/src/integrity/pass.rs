@@ -69,26 +69,27 @@ pub(crate) async fn pass_coverage(tenant: &Tenant) -> Result<PassCoverage> {
     Ok(PassCoverage { last_complete: pass.last_complete, progress })
 }
 
-/// Takes steps until no pass is due, or another replica is at it. A pass can take days, so each step is told.
+/// Takes steps until no pass is due, or another replica is at it. A pass can take days, and so can the wait for the next.
+/// So `is_well` is told of each step, and also when none is due.
 pub(super) async fn go_on<F: Future<Output = Result<()>>>(
     tenant: &Arc<Tenant>,
-    took_step: impl Fn() -> F,
+    is_well: impl Fn() -> F,
 ) -> Result<()> {
     let permits = tenant.shared.state::<SnapshotPermits>();
     while due(tenant).await?.is_some() {
         let _turn = permits.pass.lock().await;
         let place = permits.audits.acquire().await;
         let began = tokio::time::Instant::now();
-        let Some(was_full) = take_step(tenant).await? else { break };
+        let Some(was_full) = take_step(tenant).await? else { return Ok(()) };
         drop(place);
-        took_step().await?;
+        is_well().await?;
         // A small log's whole pass is not worth a rest.
         if was_full {
             let share = u32::from(tenant.shared.config.integrity.verify_share.get().min(100));
             tokio::time::sleep(began.elapsed() * (100 - share) / share).await;
         }
     }
-    Ok(())
+    is_well().await
 }
 
 /// The pass to go on with, and its place as it is stored.

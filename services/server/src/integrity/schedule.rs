@@ -75,7 +75,7 @@ impl<'a> Check<'a> {
         .await;
     }
 
-    /// Having nothing to do does not show that it works.
+    /// That another replica is at it does not show that it works.
     async fn has_worked(&self) -> Result<()> {
         self.failures.store(0, Ordering::Relaxed);
         findings::withdraw(self.tenant, self.finding("")).await
