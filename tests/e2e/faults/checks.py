@@ -91,9 +91,17 @@ def broken_bundle(rig: Rig, bundle: Path) -> Iterator[str]:
 
 
 def findings(rig: Rig) -> Iterator[str]:
-    """Nobody tampered, so any finding is false, even one that has been resolved since."""
+    """Nobody tampered, so even a resolved finding is false. Only the outages were real, and they are over."""
+    within(VERIFICATION_SECONDS, lambda: not any(map(is_outage, rig.api.items("/v1/findings", open="true"))))
     for it in rig.api.items("/v1/findings"):
-        yield f"there is a finding: {it['kind']}: {it['detail']}"
+        if not (is_outage(it) and "resolved_at" in it):
+            yield f"there is a finding: {it['kind']}: {it['detail']}"
+
+
+def is_outage(finding: Any) -> bool:
+    """Whether it says that a verification found no database, as happens when faults hit that in a row."""
+    is_failure = finding["kind"] == "verification_failed"
+    return is_failure and "cannot reach its storage" in finding["evidence"]["cause"]
 
 
 def hangs_and_panics(rig: Rig) -> Iterator[str]:
