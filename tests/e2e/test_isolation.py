@@ -5,6 +5,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from uuid import uuid4
 
+import pytest
+
 from harness.process import PATIENCE_SECONDS, eventually
 from harness.reports import clean_reports, findings
 
@@ -87,3 +89,19 @@ def test_a_damaged_file_in_the_mirror_is_named_and_stops_no_other_tenant(deploym
     eventually(lambda: server.metric("countersign_standing_stale") == 1, "the alert's gauge")
     (deployment.mirror.path / damaged[1]).unlink()
     clean_reports(server, "initech")
+
+
+@pytest.mark.drill
+def test_a_log_that_a_vanished_server_has_locked_stops_no_start_and_keeps_nobody_waiting(deployment):
+    server = with_neighbours(deployment)
+    with ThreadPoolExecutor() as pool, server.database() as database, database.transaction():
+        database.execute(
+            "select from logs, tenants where tenant = number and name = 'acme' for update of logs"
+        )
+        waiting = pool.submit(server.api("admin").request, "POST", "/v1/enrollments")
+        replica = deployment.replica()
+        replica.up()
+        assert replica.api("admin", "globex").request("POST", "/v1/enrollments").status == 201
+        assert not waiting.done()
+        assert waiting.result().status == 503
+    assert replica.api("admin").request("POST", "/v1/enrollments").status == 201

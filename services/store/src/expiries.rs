@@ -62,19 +62,21 @@ pub async fn finish(transaction: &mut Transaction, record: u64) -> Result<Option
 
 /// Keeps a certificate from landing between an export's checkpoint and its snapshot, which would then lack records
 /// that nothing under the checkpoint excuses. It is taken before the log's lock, and lasts until the transaction ends.
-pub async fn keep_out_deletions(mut transaction: Transaction) -> Result<Transaction> {
-    transaction
-        .change("SELECT pg_advisory_xact_lock_shared(hashtext('countersign deletion'), $1)", &[])
-        .await
-        .map(|()| transaction)
+pub async fn keep_out_deletions(transaction: Transaction) -> Result<Transaction> {
+    wait_for(transaction, "pg_advisory_xact_lock_shared").await
 }
 
 /// The other side of [`keep_out_deletions`]. It keeps out other deletions too.
-pub async fn keep_out_exports(mut transaction: Transaction) -> Result<Transaction> {
-    transaction
-        .change("SELECT pg_advisory_xact_lock(hashtext('countersign deletion'), $1)", &[])
-        .await
-        .map(|()| transaction)
+pub async fn keep_out_exports(transaction: Transaction) -> Result<Transaction> {
+    wait_for(transaction, "pg_advisory_xact_lock").await
+}
+
+/// A large expiry may rightly hold this lock for longer than any other is waited for.
+async fn wait_for(mut transaction: Transaction, lock: &str) -> Result<Transaction> {
+    let sql = format!(
+        "SELECT {lock}(hashtext('countersign deletion'), $1) FROM set_config('lock_timeout', '0', true)"
+    );
+    transaction.change(&sql, &[]).await.map(|()| transaction)
 }
 
 /// `leaf` is the index of the certificate's own.

@@ -20,6 +20,7 @@ use crate::{
 };
 
 const LAST_CHECKPOINTS: Duration = Duration::from_secs(5);
+const FIRST_LOADING: Duration = Duration::from_secs(10);
 
 pub struct Server {
     deployment: Deployment,
@@ -43,7 +44,8 @@ impl Server {
         let deployment = Deployment::assemble(shared, supervisor::prepare_to_serve).await?;
         let tenants = deployment.tenants.clone();
         let serve = async {
-            tenants.load_all().await?;
+            // A tenant whose log is locked keeps no other waiting. It is loaded while they are served.
+            timeout(FIRST_LOADING, tenants.load_all()).await.unwrap_or(Ok(()))?;
             crate::config::warn_of_unknown_tenants(&tenants.shared.config, &tenants.list().await?);
             supervisor::start_server_jobs(&tenants);
             tenants.shared.tasks.spawn(ingest::serve(tenants.clone(), ingest));

@@ -122,10 +122,11 @@ impl Database {
 
     async fn begin_in(&self, pool: &PgPool, tenant: i32, level: &str, idle: &str) -> Result<Transaction> {
         // `SET LOCAL`, not `set_config`: it is what Citus passes to workers and PgBouncer resets.
-        // A server that vanishes holding a log's lock must not hold it for ever.
+        // A server that vanishes holding a log's lock must not hold it for ever. Its connections that wait for
+        // the lock give up sooner, or each would hold it for as long in its turn.
         let begin = format!(
             "BEGIN ISOLATION LEVEL {level}; SET LOCAL ROLE countersign_service; \
-             SET LOCAL idle_in_transaction_session_timeout = '{idle}'"
+             SET LOCAL idle_in_transaction_session_timeout = '{idle}'; SET LOCAL lock_timeout = '30s'"
         );
         // After a failover, every connection in the pool may still lead to the old primary.
         for _ in 0..=pool.size() {
