@@ -10,6 +10,7 @@ mod harness;
 mod honest_life;
 mod receipts;
 mod retention;
+mod rows_read;
 mod rules;
 mod searches;
 mod silence;

@@ -10,6 +10,8 @@ const BY_KEY: &str = "SET LOCAL jit = off; SET LOCAL enable_seqscan = off; SET L
                       SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off";
 const IN_ORDER: &str =
     "SET LOCAL jit = off; SET LOCAL enable_sort = off; SET LOCAL max_parallel_workers_per_gather = 0";
+const PAGED: &str = "SET LOCAL enable_bitmapscan = off";
+const COUNTING: &str = "SET LOCAL jit = off; SET LOCAL enable_seqscan = off; SET LOCAL enable_sort = off";
 
 #[derive(Clone, Copy)]
 pub enum Planning {
@@ -17,6 +19,10 @@ pub enum Planning {
     ByKey,
     /// Rows are read in an index's order, so that reading stops when a page is full.
     InOrder,
+    /// A page is not found by gathering and sorting all that follows it. Other statements may still sort.
+    Paged,
+    /// A period's rows are counted in groups. No other rows are read, and the groups are not found by sorting.
+    Counting,
 }
 
 impl Planning {
@@ -27,6 +33,8 @@ impl Planning {
             Planning::ByKey if transaction.is_citus => BY_KEY.into(),
             Planning::ByKey => format!("{BY_KEY}; SET LOCAL plan_cache_mode = force_generic_plan"),
             Planning::InOrder => IN_ORDER.into(),
+            Planning::Paged => PAGED.into(),
+            Planning::Counting => COUNTING.into(),
         };
         Ok(sqlx::raw_sql(AssertSqlSafe(settings)).execute(&mut **transaction).await.map(drop)?)
     }

@@ -48,6 +48,7 @@ async fn page(
                   AND ($5::uuid[] IS NULL OR chains && $5) ORDER BY last_index LIMIT least($4, 128)) run
             WINDOW earlier AS (ORDER BY last_index ROWS BETWEEN UNBOUNDED PRECEDING AND 1 PRECEDING)
         ) page WHERE leaves IS NULL OR leaves < $4 AND bytes < 8388608 ORDER BY last_index";
+    Planning::Paged.apply(transaction).await?;
     while !range.is_empty() {
         let runs: Vec<Run> = transaction.all(sql, &[&range.start, &range.end, &most, &chains]).await?;
         let wanted = runs

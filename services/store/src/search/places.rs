@@ -2,7 +2,7 @@
 
 use countersign_record::{Time, schema::Effect};
 
-use crate::{Result, Transaction, values::from_row};
+use crate::{Result, Transaction, database::Planning, values::from_row};
 
 pub struct Place {
     /// `repository`, `cluster`, `resource` or `host`.
@@ -19,7 +19,7 @@ from_row!(Place { kind, name, key, actions, destructive });
 /// Up to `most` of each kind. Those with destructive actions come first.
 pub async fn busiest_places(transaction: &mut Transaction, since: Time, most: i64) -> Result<Vec<Place>> {
     let sql = "WITH r AS (
-            SELECT shape, actor, effect, count(*) FROM attempts WHERE tenant = $1 AND occurred_ms >= $2 GROUP BY 1, 2, 3
+            SELECT shape, actor, effect, count(*) FROM attempts WHERE tenant = $1 AND occurred_ms >= 0 AND occurred_ms >= $2 GROUP BY 1, 2, 3
         ), resources AS (
             SELECT k.count, t.resource, bool_or(t.effect = $3) AS is_destructive, CASE
                 WHEN split_part(t.operation, '.', 1) IN ('git', 'gh', 'glab') THEN 'repository'
@@ -40,5 +40,6 @@ pub async fn busiest_places(transaction: &mut Transaction, since: Time, most: i6
         SELECT * FROM (
             SELECT *, row_number() OVER (PARTITION BY kind ORDER BY destructive DESC, actions DESC, name) FROM places
         ) ranked WHERE row_number <= $4 ORDER BY row_number";
+    Planning::Counting.apply(transaction).await?;
     transaction.all(sql, &[&since, &(Effect::Destructive as i16), &most]).await
 }

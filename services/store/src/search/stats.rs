@@ -14,7 +14,7 @@ use super::{
     conditions::{Search, Sql},
     daily_counts::DAY_MS,
 };
-use crate::{Result, Transaction};
+use crate::{Result, Transaction, database::Planning};
 
 const MAX_COUNTS: usize = 50_000;
 
@@ -65,6 +65,7 @@ pub async fn stats(
             }
         }
     }
+    Planning::Counting.apply(transaction).await?;
     let query = sql.push(format_args!(" LIMIT {MAX_COUNTS} + 1")).build().persistent(false);
     let rows = query.fetch_all(&mut **transaction).await?;
     if rows.len() > MAX_COUNTS {
