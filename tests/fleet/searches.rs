@@ -97,6 +97,44 @@ async fn pages_and_counts_agree_with_the_whole_list() {
     }
 }
 
+#[tokio::test]
+async fn a_page_is_whole_though_more_actors_match_than_are_listed() {
+    let fleet = Fleet::start().await;
+    let [mut host] = fleet.enroll().await;
+    // In any order of reading, these leave room on the list for only some of the real ones.
+    let idle_actors = format!(
+        "INSERT INTO actors (tenant, id, host, account, program, lower_program)
+         SELECT 1, {} + number, '{}', 'dana', 'early', 'early' FROM generate_series(1, 9950) number",
+        -i64::MAX,
+        host.id
+    );
+    fleet.database.change(&idle_actors).await;
+    varied_history(&mut host, 1).await;
+    let all = fleet.api.list("/v1/actions?limit=1000").await;
+    let listed = fleet.api.list("/v1/actions?limit=7&program=early").await;
+    assert_eq!(listed.len(), 110);
+    assert!(listed.iter().eq(all.iter().filter(|item| selects("program=early", item))));
+}
+
+#[tokio::test]
+async fn a_page_reaches_past_more_newer_rows_than_are_glanced_at() {
+    let fleet = Fleet::start().await;
+    let [mut host] = fleet.enroll().await;
+    varied_history(&mut host, 1).await;
+    let expected = fleet.api.list("/v1/actions?limit=1000&program=early").await;
+    // With these, the glance ends among the rows that are wanted.
+    let newer_rows =
+        "CREATE TEMPORARY TABLE newest AS SELECT * FROM attempts ORDER BY occurred_ms DESC LIMIT 1;
+        INSERT INTO newest SELECT newest.* FROM newest, generate_series(2, 9900);
+        CREATE TEMPORARY SEQUENCE unused START 1000; UPDATE newest SET sequence = nextval('unused');
+        INSERT INTO attempts TABLE newest";
+    fleet.database.change(newer_rows).await;
+    assert_eq!(expected.len(), 110);
+    for limit in [7, 100] {
+        assert_eq!(fleet.api.list(&format!("/v1/actions?limit={limit}&program=early")).await, expected);
+    }
+}
+
 fn day_effect_and_category(values: [&Value; 3]) -> String {
     let [time, effect, category] = values.map(|value| value.as_str().unwrap());
     format!("{} {effect} {category}", &time[..10])

@@ -20,16 +20,16 @@ use crate::{
 
 /// More entries than this are a large set.
 const FEW_ENTRIES: usize = 100;
-/// How many pages' worth of the newest rows are looked at for a large set.
-const PAGES_GLANCED: i64 = 10;
+/// How many of the newest rows are looked at for a large set. Up to as many of its entries are listed beforehand.
+const GLANCED: usize = 10_000;
 const PLACE: &str = "r.occurred_ms DESC, r.chain DESC, r.first_sequence DESC, r.sequence DESC";
 
 /// Which rows one statement goes through.
 #[derive(Clone, Copy)]
 enum Path<'a> {
     Time,
-    /// Only the newest.
-    Glance,
+    /// Only the newest, for the entries of a dictionary.
+    Glance((Subject, &'static str)),
     /// Those that a column's index gives.
     Column,
     /// Those of some entries, in slots after `floor`.
@@ -77,7 +77,7 @@ impl Search {
         let is_full = |rows: &[PgRow]| rows.len() as i64 >= page.most;
         let mut entries = self.newest_slots(dictionary, Some(FEW_ENTRIES + 1), transaction).await?;
         if entries.len() > FEW_ENTRIES {
-            let rows = self.read(Path::Glance, page, transaction).await?;
+            let rows = self.read(Path::Glance(dictionary), page, transaction).await?;
             if is_full(&rows) {
                 return Ok(rows);
             }
@@ -155,26 +155,25 @@ impl Search {
     }
 
     fn push_rows(&self, sql: &mut Sql, path: Path<'_>, page: Page) {
-        sql.push("SELECT r.*");
-        self.push_period(sql);
         let mut known = None;
         let order = match path {
-            Path::Time => "",
-            Path::Glance => {
-                // Under row-level security, a condition with a bare `coalesce` cannot use an index.
-                sql.push(" AND r.occurred_ms > (SELECT coalesce((SELECT r.occurred_ms");
-                self.push_period(sql);
-                sql.push(" ORDER BY 1 DESC LIMIT 1 OFFSET ")
-                    .push_bind(page.most * PAGES_GLANCED)
-                    .push("), -1))");
+            Path::Time => {
+                self.push_period(sql.push("SELECT r.*"));
+                ""
+            }
+            Path::Glance(dictionary) => {
+                known = Some(dictionary.0);
+                self.push_glance(sql, dictionary);
                 ""
             }
             Path::Column => {
+                self.push_period(sql.push("SELECT r.*"));
                 self.push_slots(sql);
                 "r.slot DESC, "
             }
             Path::Entries { dictionary: (subject, column), floor, .. } => {
                 known = Some(subject);
+                self.push_period(sql.push("SELECT r.*"));
                 self.push_slots(sql);
                 sql.push(format_args!(" AND {column} = e.id AND r.slot > ")).push_bind(floor);
                 "r.slot DESC, "
@@ -183,9 +182,7 @@ impl Search {
         Subject::COLUMNS.into_iter().for_each(|subject| self.push_conditions(sql, subject));
         for (dictionary, column) in Subject::DICTIONARIES {
             if self.asks_of(dictionary) && known != Some(dictionary) {
-                sql.push(" AND EXISTS (");
-                self.push_entries(sql, dictionary);
-                sql.push(format_args!(" AND id = {column} OFFSET 0)"));
+                self.push_lookup(sql.push(" AND "), (dictionary, column));
             }
         }
         if let Some(below) = page.below {
@@ -195,5 +192,24 @@ impl Search {
             sql.push(")");
         }
         sql.push(format_args!(" ORDER BY {order}{PLACE} LIMIT ")).push_bind(page.most);
+    }
+
+    /// `SELECT … WHERE …` for those of the newest rows whose entry meets its dictionary's conditions.
+    fn push_glance(&self, sql: &mut Sql, (dictionary, column): (Subject, &str)) {
+        self.push_entries(sql.push("WITH listed AS MATERIALIZED ("), dictionary);
+        self.push_period(sql.push(format_args!(" LIMIT {GLANCED}) SELECT r.* FROM (SELECT r.*")));
+        // The list is hashed, which is far quicker than a lookup for each row. It may have been cut short.
+        sql.push(format_args!(
+            " ORDER BY r.occurred_ms DESC FETCH FIRST {GLANCED} ROWS WITH TIES) r
+             WHERE ({column} IN (TABLE listed) OR (SELECT count(*) FROM listed) = {GLANCED} AND "
+        ));
+        self.push_lookup(sql, (dictionary, column));
+        sql.push(")");
+    }
+
+    /// Whether the row's entry meets its dictionary's conditions.
+    fn push_lookup(&self, sql: &mut Sql, (dictionary, column): (Subject, &str)) {
+        self.push_entries(sql.push("EXISTS ("), dictionary);
+        sql.push(format_args!(" AND id = {column} OFFSET 0)"));
     }
 }
