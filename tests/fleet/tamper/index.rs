@@ -1,6 +1,6 @@
 //! The database's owner changes what searches show, and leaves the records alone.
 
-use countersign_store::leaves::{StoredBatch, StoredLeaf};
+use countersign_store::leaves::{self, StoredBatch, StoredLeaf};
 
 use super::*;
 
@@ -123,6 +123,28 @@ async fn a_batch_taken_off_its_chains_list() {
             found.iter().any(|it| (it.0, it.1) == (Reason::RowsDiffer, Some(host.id))),
             "{change}: {found:?}"
         );
+    }
+}
+
+#[tokio::test]
+async fn a_batch_that_the_keys_of_the_runs_lead_past() {
+    let lower_key = "UPDATE runs SET last_index = last_index - 2";
+    let empty_run = "INSERT INTO runs SELECT tenant, 3, '{}', '{}', '{}', '{}', '{}', '{}', '{}', '{}', '{}', '', '', '' FROM runs";
+    for change in [lower_key, empty_run] {
+        let (fleet, _hosts) = Fleet::with_history().await;
+        let (batches, database) = (fleet.database.batches().await, fleet.database.as_server().await);
+        let indexes = Vec::from_iter(batches.iter().map(|batch| batch.index));
+        // Written again, the leaves are in one run.
+        countersign_devtools::tampering::edit_leaves(&fleet.database.url, 1, |_| {}).await.unwrap();
+        fleet.database.change(change).await;
+
+        let mut transaction = database.begin(1).await.unwrap();
+        let found = leaves::at(&mut transaction, &indexes).await.unwrap();
+        let lost = Vec::from_iter(indexes.into_iter().filter(|index| found.iter().all(|it| it.0 != *index)));
+        let mut unlisted = leaves::unlisted(&mut transaction, &batches).await.unwrap();
+        unlisted.sort_unstable();
+        assert!(!lost.is_empty(), "{change}");
+        assert_eq!(unlisted, lost, "{change}");
     }
 }
 

@@ -29,6 +29,12 @@ const TABLES: [(&str, &str, &str); 9] = [
     ("sessions", "chain, sequence", "chain, sequence"),
 ];
 
+/// Keeping a key up for each of their rows would be most of the work. Only rows that are still open are looked up.
+const WITHOUT_KEY: [&str; 2] = ["attempts", "other_targets"];
+const OPEN_ROWS: &str = "CREATE INDEX ON derived_attempts (chain, sequence) WHERE result IS NULL;
+    CREATE INDEX ON derived_attempts (chain) WHERE category = 0;
+    CREATE INDEX ON derived_sessions (chain) WHERE ended_ms IS NULL";
+
 /// A chain's number, and a record of it.
 pub type RowPlace = (i64, i64);
 
@@ -66,10 +72,14 @@ impl Derived {
 
     async fn beside(stored: Tables, transaction: &mut Transaction) -> Result<Derived> {
         for (table, key, _) in TABLES {
-            create_empty(transaction, Tables::DERIVED, table, &format!(", PRIMARY KEY (tenant, {key})"))
-                .await?;
+            let options = if WITHOUT_KEY.contains(&table) {
+                String::new()
+            } else {
+                format!(", PRIMARY KEY (tenant, {key})")
+            };
+            create_empty(transaction, Tables::DERIVED, table, &options).await?;
         }
-        sqlx::raw_sql("CREATE INDEX ON derived_attempts (chain) WHERE category = 0; CREATE INDEX ON derived_sessions (chain) WHERE ended_ms IS NULL").execute(&mut **transaction).await?;
+        sqlx::raw_sql(OPEN_ROWS).execute(&mut **transaction).await?;
         Ok(Derived { stored })
     }
 

@@ -40,17 +40,25 @@ pub(super) async fn remove(transaction: &mut Transaction, places: &[Place]) -> R
     add(transaction, &rest).await
 }
 
-/// The indexes of those batches that a search by their first or last record would not find.
+/// Of neighbouring batches, the indexes of those that a search by their first or last record would not find.
 pub async fn unlisted(transaction: &mut Transaction, batches: &[StoredBatch]) -> Result<Vec<u64>> {
     // A list can go wrong between these two records only if it does at one of them, or is out of order.
+    // An index then leads to the first run whose key is not below it.
     let sql = format!(
         "SELECT b.index FROM unnest($2, $3, $4, $5) AS b (chain, first, last, index)
-         WHERE {} IS DISTINCT FROM b.index OR b.first < b.last AND {} IS DISTINCT FROM b.index",
-        sql::value_at("index", &sql::holding("b.chain", "b.last")),
+         WHERE {} IS DISTINCT FROM b.index OR b.first < b.last AND {} IS DISTINCT FROM b.index
+         UNION ALL (
+             SELECT unnest($5) EXCEPT SELECT index FROM (
+                 SELECT indexes, last_index, coalesce(lag(last_index) OVER (ORDER BY last_index), -1) AS earlier
+                 FROM runs WHERE tenant = $1 AND last_index >= $6 AND last_index <= ($7 | 63)
+             ) run, unnest(indexes) AS index WHERE index > earlier AND index <= last_index
+         )",
+        sql::holding("b.chain", "b.last"),
         sql::holding("b.chain", "b.first")
     );
     let (chains, indexes) = (column(batches, |batch| batch.chain), column(batches, |batch| batch.index));
     let (firsts, lasts) =
         (column(batches, |batch| batch.first_sequence), column(batches, |batch| batch.last_sequence));
-    transaction.all(&sql, &[&chains, &firsts, &lasts, &indexes]).await
+    let (lowest, highest) = (indexes.iter().min(), indexes.iter().max());
+    transaction.all(&sql, &[&chains, &firsts, &lasts, &indexes, &lowest, &highest]).await
 }
