@@ -140,6 +140,21 @@ def test_rules_alerts_compaction_and_routine_expiry(cluster, new_workstation):
     assert findings(server) == [] and "SQLSTATE" not in server.output()
 
 
+def test_a_search_that_many_actors_meet_and_a_trial_of_rules(cluster, new_workstation):
+    server = cluster.start("--citus")
+    workstation = new_workstation(server)
+    work(workstation, "ls", FORCED_PUSH)
+    actions, api = workstation.actions(), server.api("analyst")
+    with server.database() as database:
+        database.execute(
+            "insert into actors (tenant, id, host, account, program) select distinct tenant, number,"
+            " host, account, program from actors, generate_series(1, 200) number where tenant = 1"
+        )
+    assert len(actions) == 2 and api.items("/v1/actions", host=workstation.name, limit=1) == actions[::-1]
+    tried = api.post("/v1/rules", {"rules": [force_push()]}, dry_run="true")
+    assert (tried["attempts"], tried["matches"]) == (2, {"force-push": 1})
+
+
 def test_a_distributed_database_of_the_first_release_migrates(cluster):
     shutil.copytree(DUMP.with_name("mirror"), cluster.folder / "mirror")
     for name in ("root.key", "acme.trust.toml"):
