@@ -200,6 +200,25 @@ def test_approval_is_once_a_session_for_each_effect_and_a_request_names_its_comm
     }
 
 
+def test_a_request_names_its_command_while_the_report_of_that_waits_in_the_spool(agent, api):
+    socket = agent.workstation.home / "gateway.sock"
+    first = json.loads(tool_call("ls"))
+    events = {"first": first, "end": first | {"hook_event_name": "PostToolUse"}}
+    for name, event in (events | {"second": json.loads(tool_call("./release.sh"))}).items():
+        (agent.home / name).write_text(json.dumps(event))
+    hook = f"{BINARY} hook claude-code <"
+    agent.script.write_text(
+        f"#!/bin/sh\ncd\n{hook} first\n{CURL} {api.url}/v1/a\n"
+        f"mv {socket} {socket}.away\n{hook} end\n{hook} second\nmv {socket}.away {socket}\n"
+        f"{CURL} {api.url}/v1/b\nexit $?\n"
+    )
+    agent.allow()
+    agent.run("")
+    first, early, second, late = (it["action"] for it in agent.workstation.forensic_actions())
+    assert second["delayed"]
+    assert [early["parent_call_id"], late["parent_call_id"]] == [first["call_id"], second["call_id"]]
+
+
 def test_a_route_that_hands_out_credentials_needs_its_owners_word(agent, api, tmp_path):
     line = f"{CURL} -d 1 {api.url}/api/v1/repos/acme/shop/keys"
     options = ["--bearer", "--url", api.url, "--ca", tmp_path / "ca.pem"]

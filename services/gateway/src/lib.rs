@@ -10,8 +10,9 @@
 //! 5. account
 //! 6. session, control
 //! 7. call, keyring
-//! 8. mcp, wrap, broker, hooks, inventory, service
-//! 9. daemon, doctor
+//! 8. mcp, wrap, hooks, inventory, service
+//! 9. broker
+//! 10. daemon, doctor
 
 mod account;
 mod approval;

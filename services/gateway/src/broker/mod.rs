@@ -18,7 +18,7 @@ use authority::Authority;
 use countersign_identity::ProcessIdentity;
 use countersign_ipc::{broker::Access, home::Home};
 use countersign_platform::{Error, process, socket};
-use countersign_record::schema::Transport;
+use countersign_record::schema::{Action, Transport};
 use keys::Keys;
 use parking_lot::Mutex;
 use tokio::{
@@ -28,9 +28,10 @@ use tokio::{
 
 use crate::{
     account::{Account, Accounts},
-    call::Runner,
+    call::{Brokered, Failure, Invocation, ObservedCall, Runner},
+    hooks::Hooks,
     session::{Session, Sessions},
-    vault::Clients,
+    vault::{Clients, Credential},
 };
 
 const SSH_SOCKET: &str = "ssh.sock";
@@ -40,6 +41,7 @@ const MAX_LARGE_BODIES: usize = 4;
 
 pub(crate) struct Broker {
     runner: Arc<Runner>,
+    hooks: Arc<Hooks>,
     sessions: Arc<Sessions>,
     accounts: Arc<Accounts>,
     home: Home,
@@ -70,6 +72,7 @@ impl Broker {
         home: &Home,
         public: Option<&Home>,
         runner: Arc<Runner>,
+        hooks: Arc<Hooks>,
         sessions: Arc<Sessions>,
         accounts: Arc<Accounts>,
     ) -> Arc<Broker> {
@@ -77,6 +80,7 @@ impl Broker {
         let (listening, holders, clients) = Default::default();
         let broker = Arc::new(Broker {
             runner,
+            hooks,
             sessions,
             accounts,
             home: home.clone(),
@@ -161,5 +165,18 @@ impl Broker {
             return Err(Error::refused("the gateway is stopping"));
         }
         self.sessions.open(Transport::Broker, account, process, None).await
+    }
+
+    /// Starts a call in the name of the reported command that makes it, if that is known.
+    async fn start_call<'a>(
+        &'a self,
+        session: &'a Arc<Session>,
+        invocation: &'a Invocation,
+        brokered: Brokered<'a>,
+        action: Action,
+    ) -> Result<(ObservedCall<'a>, Credential), Failure> {
+        let (actor, parent_call_id) = self.hooks.catch_up(&session.account).await.attribute(session.actor());
+        let action = Action { parent_call_id, ..action };
+        ObservedCall::start_brokered(&self.runner, session, invocation, brokered, actor, action).await
     }
 }

@@ -84,8 +84,7 @@ impl Client {
             hung_up: left,
         };
         let brokered = Brokered { binding, issues_credentials: route.issues_credentials };
-        match ObservedCall::start_brokered(&self.broker.runner, &session, &invocation, brokered, action).await
-        {
+        match self.broker.start_call(&session, &invocation, brokered, action).await {
             Ok((call, credential)) => {
                 let used = Use { binding, credential, route, session: &session, left: &invocation.cancelled };
                 self.carry_out(call, used, request, reply).await

@@ -16,7 +16,7 @@ use super::{
     ssh_messages::{self, Bound, FAILURE, Request, SUCCESS, ToSign},
 };
 use crate::{
-    call::{Brokered, Invocation, ObservedCall},
+    call::{Brokered, Invocation},
     channel::outcome,
 };
 
@@ -120,8 +120,7 @@ async fn sign(
     };
     let (session, brokered) =
         (broker.session(&holder).await.ok()?, Brokered { binding, issues_credentials: false });
-    let (call, credential) =
-        ObservedCall::start_brokered(&broker.runner, &session, &invocation, brokered, action).await.ok()?;
+    let (call, credential) = broker.start_call(&session, &invocation, brokered, action).await.ok()?;
     let answer = credential.private_key().and_then(|key| request.answer(&key));
     let category = if answer.is_some() { Category::Completed } else { Category::LocalFailure };
     call.finish(Outcome { transport_completed: answer.is_some(), ..outcome(category) }).await;

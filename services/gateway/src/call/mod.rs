@@ -4,9 +4,7 @@
 mod admit;
 mod attempt;
 mod authorize;
-mod commands;
 mod failure;
-
 mod lookup;
 mod observed;
 mod orders;
@@ -36,7 +34,6 @@ use trace::Trace;
 
 use crate::{session::Session, vault::Credential};
 
-pub(crate) use commands::RunningCommands;
 pub(crate) use failure::Failure;
 pub(crate) use observed::{Brokered, ObservedCall};
 pub(crate) use pace::RefusalPace;

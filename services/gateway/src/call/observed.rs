@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use countersign_ipc::{broker::Binding, wrap::WrapRequest};
 use countersign_record::{
     Id,
-    schema::{Action, Assurance, Category, Cause, Channel, Mode, Outcome},
+    schema::{Action, Actor, Assurance, Category, Cause, Channel, Mode, Outcome},
 };
 
 use super::{Call, Failure, Invocation, Refusal, Runner, authorize::Approver};
@@ -61,11 +61,11 @@ impl<'a> ObservedCall<'a> {
         session: &'a Arc<Session>,
         invocation: &'a Invocation,
         brokered: Brokered<'a>,
+        actor: Actor,
         action: Action,
     ) -> Result<(ObservedCall<'a>, Credential), Failure> {
         let Binding { name, url, .. } = brokered.binding;
         let covers = Covered::brokered(brokered.binding, action.effect());
-        let (actor, parent_call_id) = runner.commands.of(&session.account).attribute(session.actor());
         let action = Action {
             attempt: 1,
             max_attempts: 1,
@@ -75,7 +75,6 @@ impl<'a> ObservedCall<'a> {
             destination: url.host_str().map(Into::into),
             port: url.port_or_known_default().map(Into::into),
             credential: Some(name.clone()),
-            parent_call_id,
             ..action
         };
         let call = Call { actor, ..Call::new(runner, session, invocation, action) };

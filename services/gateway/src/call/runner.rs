@@ -5,7 +5,7 @@ use std::time::Duration;
 use countersign_clock::Clock;
 use countersign_proof::DigestKey;
 
-use super::{RecentCalls, RefusalPace, RunningCommands, StoppedCalls};
+use super::{RecentCalls, RefusalPace, StoppedCalls};
 use crate::{
     account::PerAccount, capture::Captures, channel::HttpChannel, journal::Recorder, link::LinkWatch,
     orders::Orders,
@@ -26,7 +26,6 @@ pub(crate) struct Runner {
     pub server_wait: Option<Duration>,
     pub refusals: PerAccount<RefusalPace>,
     pub recent: PerAccount<RecentCalls>,
-    pub commands: PerAccount<RunningCommands>,
     pub stopped: PerAccount<StoppedCalls>,
 }
 

@@ -77,7 +77,7 @@ struct Gateway {
     sessions: Arc<Sessions>,
     runner: Arc<Runner>,
     launches: Launches,
-    hooks: Hooks,
+    hooks: Arc<Hooks>,
     news: Arc<News>,
 }
 
@@ -161,12 +161,11 @@ impl Daemon {
             server_wait,
             refusals: Default::default(),
             recent: Default::default(),
-            commands: Default::default(),
             stopped: Default::default(),
         });
         let news = Arc::<News>::default();
         let reporters = news.clone();
-        let hooks = Hooks::new(hooks::Parts {
+        let hooks = Arc::new(Hooks::new(hooks::Parts {
             note_reporter: Box::new(move |pid| {
                 _ = inventory_every.map(|_| reporters.reporters.lock().insert(pid))
             }),
@@ -175,7 +174,7 @@ impl Daemon {
             open_calls: hooks::OpenCallFiles::of(&home),
             sessions: sessions.clone(),
             runner: runner.clone(),
-        });
+        }));
         if let Some(every) = inventory_every {
             let inventory =
                 Inventory::new(own_account, news.clone(), recorder.journal.clone(), clock.clone());
@@ -185,8 +184,15 @@ impl Daemon {
                 recorder.stopping.clone().cancelled_owned(),
             ));
         }
-        let broker =
-            Broker::resume(&home, public.as_ref(), runner.clone(), sessions.clone(), accounts.clone()).await;
+        let broker = Broker::resume(
+            &home,
+            public.as_ref(),
+            runner.clone(),
+            hooks.clone(),
+            sessions.clone(),
+            accounts.clone(),
+        )
+        .await;
         let gateway = Gateway {
             broker,
             news,

@@ -207,6 +207,8 @@ fn vouch(gateway: &Gateway, peer: Peer, token: Id) -> Voucher {
 async fn status(gateway: &Gateway, account: Option<Arc<Account>>) -> Result<GatewayStatus, Error> {
     let (sessions, captures) = match &account {
         Some(account) => {
+            // A call that a hook has just stopped belongs in the answer.
+            gateway.hooks.catch_up(account).await;
             (gateway.sessions.of(account).await, gateway.runner.captures.list(&account.name).await)
         }
         None => (Vec::new(), Vec::new()),

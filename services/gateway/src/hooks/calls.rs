@@ -11,7 +11,7 @@ use countersign_record::{
     schema::{Action, ActionFinished, ActionStarted, Actor, Change, Lifecycle, Outcome, event::Kind},
 };
 
-use super::{Parts, record};
+use super::{Parts, commands::RunningCommands, record};
 use crate::{
     account::Account,
     call::Asked,
@@ -89,7 +89,7 @@ impl Calls {
         for (key, result) in heard.report.late_results.iter().take(MAX_OPEN) {
             self.finish_late(&heard, *key, *result).await?;
         }
-        let taken = match &heard.report.event {
+        match &heard.report.event {
             Event::Started(call) => self.start(&heard, call, actor).await,
             Event::Finished { call, result } => self.finish(&heard, call, *result, actor).await,
             Event::TurnEnded | Event::Closed => {
@@ -105,19 +105,17 @@ impl Calls {
                 self.record_missed(heard.id, &heard.report.client, *count, None, heard.report.at).await
             }
             Event::Opened | Event::Nothing => Ok(()),
-        };
-        self.tell_of_commands();
-        taken
+        }
     }
 
-    fn tell_of_commands(&self) {
+    pub(super) fn running_commands(&self) -> RunningCommands {
         let command = |open: &Open| {
             let (actor, action) = open.facts.actor.as_ref().zip(open.facts.action.as_ref())?;
             Client::named(actor.client())?
                 .runs_commands(&action.name)
                 .then(|| (action.call_id.clone(), actor.clone()))
         };
-        self.parts.runner.commands.of(&self.account).replace(self.open.iter().filter_map(command).collect());
+        RunningCommands(self.open.iter().filter_map(command).collect())
     }
 
     /// Ends the open calls whose end will never be told.
@@ -128,7 +126,6 @@ impl Calls {
     ) -> Result<(), JournalError> {
         while let Some(place) = self.open.iter().position(|open| open.is_of(&is_over)) {
             self.give_up_one(place, occurred).await?;
-            self.tell_of_commands();
         }
         Ok(())
     }

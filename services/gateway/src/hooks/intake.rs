@@ -18,6 +18,7 @@ use tokio::sync::{mpsc, oneshot};
 use super::{
     Parts,
     calls::{Calls, Heard, Occurred},
+    commands::RunningCommands,
 };
 use crate::{
     account::Account,
@@ -41,6 +42,8 @@ pub(super) enum Work {
     Report(Box<Live>),
     /// Files of this account's that hold something.
     Files(Vec<PathBuf>, Answer),
+    /// It is answered once every earlier report is taken, and dropped if one cannot be.
+    CatchUp(oneshot::Sender<RunningCommands>),
     SessionEnded,
 }
 
@@ -89,6 +92,7 @@ impl Intake {
         let mut has_failed = false;
         while stopping.run_until_cancelled(queue.recv_many(&mut batch, MAX_BATCH)).await.is_some() {
             let (mut live, mut files, mut answers) = (Vec::new(), Vec::new(), Vec::new());
+            let mut waiting = Vec::new();
             for work in batch.drain(..) {
                 match work {
                     Work::Report(report) => live.push(*report),
@@ -96,6 +100,7 @@ impl Intake {
                         files = found;
                         answers.push(answer);
                     }
+                    Work::CatchUp(answer) => waiting.push(answer),
                     Work::SessionEnded => {}
                 }
             }
@@ -104,6 +109,9 @@ impl Intake {
             answers
                 .into_iter()
                 .for_each(|answer| drop(answer.send(outcome.as_ref().copied().map_err(Error::refused))));
+            if outcome.is_ok() {
+                waiting.into_iter().for_each(|answer| drop(answer.send(self.calls.running_commands())));
+            }
             if let Err(error) = &outcome {
                 self.parts.look_again.notify_one();
                 if !has_failed && !stopping.is_cancelled() {

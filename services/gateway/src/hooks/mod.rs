@@ -2,13 +2,15 @@
 //! its reports stay in order and hold up nobody else's.
 
 mod calls;
+mod commands;
 mod intake;
 mod judging;
 mod open_calls;
 mod record;
 
-use std::{collections::HashMap, path::PathBuf, sync::Arc};
+use std::{collections::HashMap, path::PathBuf, sync::Arc, time::Duration};
 
+use commands::RunningCommands;
 use countersign_identity::ProcessIdentity;
 use countersign_ipc::{hook::Message, spool::Spool};
 use countersign_platform::Error;
@@ -25,6 +27,8 @@ use crate::{
 
 /// A report that finds the queue full goes to the spool.
 const MAX_QUEUED: usize = 256;
+/// A long spool takes minutes, and must not hold up a request for that long.
+const CATCH_UP_WAIT: Duration = Duration::from_secs(3);
 
 pub(crate) struct Hooks {
     pub parts: Arc<Parts>,
@@ -72,6 +76,17 @@ impl Hooks {
         let (answer, answered) = oneshot::channel();
         self.queue(account).try_send(Work::Files(files, answer)).ok();
         async { answered.await.map_err(|_| busy())? }
+    }
+
+    /// A hook does not wait for a slow gateway, so its report may still be in the queue or the spool when its command
+    /// runs. This waits for those reports. If they are not taken in time, no command is known to run.
+    pub(crate) async fn catch_up(&self, account: &Arc<Account>) -> RunningCommands {
+        let (answer, answered) = oneshot::channel();
+        self.queue(account).try_send(Work::CatchUp(answer)).ok();
+        tokio::select! {
+            commands = answered => commands.unwrap_or_default(),
+            () = self.parts.runner.clock.sleep(CATCH_UP_WAIT) => RunningCommands::default(),
+        }
     }
 
     fn queue(&self, account: &Arc<Account>) -> mpsc::Sender<Work> {

@@ -1,22 +1,16 @@
 //! The reported calls that are running a command now, so that a request through the broker can name its own.
 
 use countersign_record::schema::Actor;
-use parking_lot::Mutex;
 
 /// Each call's id, with who made it.
 #[derive(Default)]
-pub(crate) struct RunningCommands(Mutex<Vec<(Vec<u8>, Actor)>>);
+pub(crate) struct RunningCommands(pub(super) Vec<(Vec<u8>, Actor)>);
 
 impl RunningCommands {
-    pub(crate) fn replace(&self, calls: Vec<(Vec<u8>, Actor)>) {
-        *self.0.lock() = calls;
-    }
-
     /// The actor with its client and conversation, and the call, as far as the running commands agree on them.
-    pub(super) fn attribute(&self, actor: Actor) -> (Actor, Option<Vec<u8>>) {
-        let calls = self.0.lock();
+    pub(crate) fn attribute(&self, actor: Actor) -> (Actor, Option<Vec<u8>>) {
         // Some clients run their hooks from a child of the process that the user started.
-        let mut own = calls.iter().filter(|(_, it)| it.pid == actor.pid || it.parent_pid == Some(actor.pid));
+        let mut own = self.0.iter().filter(|(_, it)| it.pid == actor.pid || it.parent_pid == Some(actor.pid));
         let Some((call, first)) = own.next() else { return (actor, None) };
         let others = Vec::from_iter(own.map(|(_, other)| other));
         let conversation = first
