@@ -155,6 +155,19 @@ def test_a_search_that_many_actors_meet_and_a_trial_of_rules(cluster, new_workst
     assert (tried["attempts"], tried["matches"]) == (2, {"force-push": 1})
 
 
+def test_a_rebuild_lists_a_hosts_leaves_again(cluster, new_workstation):
+    server = cluster.start("--citus")
+    workstation = new_workstation(server)
+    work(workstation, "ls")
+    honest = workstation.actions()
+    with server.database() as database:
+        lost = "delete from chain_leaves where tenant = 1 and chain = %s"
+        assert database.execute(lost, [workstation.host()["id"]]).rowcount == 1
+    assert server.api("admin").post("/v1/index/rebuilds")["rows_added"] == 1
+    assert workstation.actions() == honest
+    clean_reports(server)
+
+
 def test_a_distributed_database_of_the_first_release_migrates(cluster):
     shutil.copytree(DUMP.with_name("mirror"), cluster.folder / "mirror")
     for name in ("root.key", "acme.trust.toml"):

@@ -75,6 +75,8 @@ async fn total(fleet: &Fleet) -> Value {
 /// The server and a stranger both find nothing wrong. Returns the stranger's report.
 async fn assert_all_verifies(fleet: &Fleet) -> Report {
     assert_eq!(fleet.api.verify().await.problems, []);
+    let mut transaction = fleet.database.as_server().await.begin(1).await.unwrap();
+    assert_eq!(countersign_store::leaves::mislisted_chains(&mut transaction).await.unwrap(), []);
     assert_eq!(fleet.api.verify_export(json!({ "proofs_only": true }), None).await.problems, []);
     let report = fleet.api.verify_export(json!({}), None).await;
     assert_eq!(report.problems, []);

@@ -116,14 +116,30 @@ async fn a_batch_taken_off_its_chains_list() {
         "sequences[cardinality(sequences)] = 9",
         "indexes = 0::bigint || indexes",
     ] {
-        let (fleet, [_, host, _]) = Fleet::with_history().await;
-        fleet.database.change(&format!("UPDATE chain_leaves SET {change} WHERE chain = '{}'", host.id)).await;
+        let (fleet, mut hosts) = Fleet::with_history().await;
+        let (host, honest) = (hosts[1].id, shown(&fleet).await);
+        fleet.database.change(&format!("UPDATE chain_leaves SET {change} WHERE chain = '{host}'")).await;
         let found = problems(&fleet.api.verify().await);
         assert!(
-            found.iter().any(|it| (it.0, it.1) == (Reason::RowsDiffer, Some(host.id))),
+            found.iter().any(|it| (it.0, it.1) == (Reason::RowsDiffer, Some(host))),
             "{change}: {found:?}"
         );
+
+        rebuild(&fleet).await;
+        assert!(fleet.api.findings().await[0]["resolved_at"].is_string(), "{change}");
+        assert_eq!(shown(&fleet).await, honest);
+        assert_ingestion_goes_on(&fleet, &mut hosts).await;
+        assert!(fleet.api.verify().await.ok);
     }
+}
+
+#[tokio::test]
+async fn the_lists_of_all_chains_gone() {
+    let (fleet, mut hosts, honest) = tampered("DELETE FROM chain_leaves").await;
+    rebuild(&fleet).await;
+    assert_eq!(shown(&fleet).await, honest);
+    assert_ingestion_goes_on(&fleet, &mut hosts).await;
+    assert!(fleet.api.verify().await.ok);
 }
 
 #[tokio::test]

@@ -125,6 +125,8 @@ pub(crate) async fn rebuild(tenant: &Arc<Tenant>, by: &str) -> Result<Rebuild> {
     service_log::record(tenant, [Entry::operation(by, "index.rebuild", None)]).await?;
     let _place = tenant.shared.state::<SnapshotPermits>().audits.acquire().await;
     let mut rebuild = Rebuild { id: Id::random(), ..Rebuild::default() };
+    // This comes first, since the service chain is read through its list.
+    count(&mut rebuild, mend_lists(tenant).await?);
     let mut snapshot = tenant.snapshot().await?;
     let (problems, _) = audit_declared(tenant, &mut snapshot).await?;
     snapshot.end().await?;
@@ -158,6 +160,19 @@ async fn mend_declared(tenant: &Tenant) -> Result<[u64; 2]> {
     let derived = derivation::declared(tenant, &mut append.transaction).await?;
     let mended = derived.mend(&mut append.transaction).await?;
     service_log::commit(append).await.map(|()| mended)
+}
+
+/// Only the writing holds the log's lock, since the comparison reads every leaf.
+async fn mend_lists(tenant: &Tenant) -> Result<[u64; 2]> {
+    let chains = store::leaves::mislisted_chains(&mut tenant.begin().await?).await?;
+    if chains.is_empty() {
+        return Ok([0, 0]);
+    }
+    let mut transaction = tenant.begin().await?;
+    store::logs::lock(&mut transaction).await?;
+    let mended = store::leaves::relist(&mut transaction, &chains).await?;
+    transaction.commit().await?;
+    Ok(mended)
 }
 
 fn count(rebuild: &mut Rebuild, [removed, added]: [u64; 2]) {

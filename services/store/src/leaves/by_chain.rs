@@ -40,6 +40,36 @@ pub(super) async fn remove(transaction: &mut Transaction, places: &[Place]) -> R
     add(transaction, &rest).await
 }
 
+/// The rows that `runs` determines for the chains `$2`, or for all if that is null.
+fn derived() -> String {
+    // A run whose arrays were cut to different lengths gives nulls.
+    format!(
+        "SELECT run.tenant, l.chain, l.last_sequence / 64,
+                array_agg(l.last_sequence ORDER BY l.index), array_agg(l.index ORDER BY l.index)
+         FROM runs run, {} WHERE run.tenant = $1 AND (l.index, l.chain, l.last_sequence) IS NOT NULL
+           AND ($2::uuid[] IS NULL OR run.chains && $2 AND l.chain = ANY($2)) GROUP BY 1, 2, 3",
+        sql::LEAVES_OF_RUN
+    )
+}
+
+/// The chains whose lists differ from what `runs` says. It needs no lock.
+pub async fn mislisted_chains(transaction: &mut Transaction) -> Result<Vec<Id>> {
+    let sql = format!(
+        "SELECT DISTINCT chain FROM (SELECT * FROM chain_leaves WHERE tenant = $1 UNION ALL {}) both_lists
+         GROUP BY chain, part, sequences, indexes HAVING count(*) = 1",
+        derived()
+    );
+    transaction.all(&sql, &[&None::<&[Id]>]).await
+}
+
+/// Writes those chains' lists again, and gives how many rows it removed and added. The caller holds the log's lock.
+pub async fn relist(transaction: &mut Transaction, chains: &[Id]) -> Result<[u64; 2]> {
+    let removed =
+        transaction.run("DELETE FROM chain_leaves WHERE tenant = $1 AND chain = ANY($2)", &[&chains]).await?;
+    let sql = format!("INSERT INTO chain_leaves {}", derived());
+    Ok([removed, transaction.run(&sql, &[&chains]).await?])
+}
+
 /// Of neighbouring batches, the indexes of those that a search by their first or last record would not find.
 pub async fn unlisted(transaction: &mut Transaction, batches: &[StoredBatch]) -> Result<Vec<u64>> {
     // A list can go wrong between these two records only if it does at one of them, or is out of order.

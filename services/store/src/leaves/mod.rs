@@ -15,7 +15,7 @@ use std::{
     ops::Range,
 };
 
-pub use by_chain::unlisted;
+pub use by_chain::{mislisted_chains, relist, unlisted};
 use countersign_proof::{Digest, retention::HoldScope, tree::Subtree};
 use countersign_record::{Id, Time};
 pub(crate) use deletion::leave_digests_of;
