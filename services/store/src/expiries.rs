@@ -6,7 +6,12 @@ use countersign_record::{
     schema::{RecordsExpired, RoutineExpired},
 };
 
-use crate::{Result, Transaction, database::Tables, leaves, logs, values::from_row};
+use crate::{
+    Result, Transaction,
+    database::{LOCK_TIMEOUT, Tables},
+    leaves, logs,
+    values::from_row,
+};
 
 from_row!(Run {
     id = "record", policy, before = "before_ms", certified_at = "certified_ms", expired, held, witnesses, routine;
@@ -76,7 +81,9 @@ async fn wait_for(mut transaction: Transaction, lock: &str) -> Result<Transactio
     let sql = format!(
         "SELECT {lock}(hashtext('countersign deletion'), $1) FROM set_config('lock_timeout', '0', true)"
     );
-    transaction.change(&sql, &[]).await.map(|()| transaction)
+    transaction.change(&sql, &[]).await?;
+    transaction.change("SELECT set_config('lock_timeout', $2, true)", &[&LOCK_TIMEOUT]).await?;
+    Ok(transaction)
 }
 
 /// `leaf` is the index of the certificate's own.

@@ -5,6 +5,15 @@ use crate::harness::MINUTE;
 
 const ROUNDS: usize = 14;
 
+#[tokio::test]
+async fn only_the_lock_of_deletions_is_waited_for_without_limit() {
+    let fleet = Fleet::start().await;
+    let transaction = fleet.database.as_server().await.begin(1).await.unwrap();
+    let mut transaction = countersign_store::expiries::keep_out_exports(transaction).await.unwrap();
+    let limit: String = sqlx::query_scalar("SHOW lock_timeout").fetch_one(&mut *transaction).await.unwrap();
+    assert_eq!(limit, "30s");
+}
+
 /// On each of three days, two people's hosts take turns to ship one action.
 async fn compacted() -> (Fleet, [Host; 2]) {
     let fleet = Fleet::configured(&format!("{NO_WAITING}{ONLY_ON_REQUEST}")).await;

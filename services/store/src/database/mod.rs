@@ -32,6 +32,7 @@ pub struct Settings<'a> {
 }
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
+pub(crate) const LOCK_TIMEOUT: &str = "30s";
 const CONNECTIONS: u32 = 12;
 /// For ingestion, checkpoints and blocks. No search, export or verification can take one of these.
 const RESERVED: u32 = 10;
@@ -126,7 +127,7 @@ impl Database {
         // the lock give up sooner, or each would hold it for as long in its turn.
         let begin = format!(
             "BEGIN ISOLATION LEVEL {level}; SET LOCAL ROLE countersign_service; \
-             SET LOCAL idle_in_transaction_session_timeout = '{idle}'; SET LOCAL lock_timeout = '30s'"
+             SET LOCAL idle_in_transaction_session_timeout = '{idle}'; SET LOCAL lock_timeout = '{LOCK_TIMEOUT}'"
         );
         // After a failover, every connection in the pool may still lead to the old primary.
         for _ in 0..=pool.size() {
