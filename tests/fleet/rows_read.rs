@@ -1,8 +1,11 @@
 //! A statement reads about the rows that it is asked for, however many others there are.
 
-use countersign_store::{Transaction, leaves, search};
+use countersign_api::Bucket;
+use countersign_proof::DigestKey;
+use countersign_record::Id;
+use countersign_store::{RowKeys, Transaction, leaves, search};
 
-use crate::harness::{DAY, Fleet};
+use crate::harness::{DAY, Fleet, events};
 
 /// PostgreSQL comes to keep one plan for a statement that it runs often, made without the values.
 async fn rows_read(fleet: &Fleet, table: &str, work: impl AsyncFnOnce(&mut Transaction)) -> i64 {
@@ -39,10 +42,11 @@ async fn a_page_of_the_log_is_read_without_the_rest() {
 #[tokio::test]
 async fn a_period_is_counted_without_the_earlier_attempts() {
     let (fleet, _hosts) = Fleet::with_history().await;
-    let earlier_attempts = "CREATE TEMPORARY TABLE earlier AS SELECT a.* FROM attempts a, generate_series(1, 200);
-        CREATE TEMPORARY SEQUENCE unused START 1000; UPDATE earlier SET sequence = nextval('unused'), occurred_ms = 1;
-        INSERT INTO attempts TABLE earlier; ANALYZE attempts";
-    fleet.database.change(earlier_attempts).await;
+    fleet.database.copy_attempt("TABLE attempts LIMIT 1", 2400).await;
+    fleet
+        .database
+        .change("UPDATE attempts SET occurred_ms = 1, slot = 0 WHERE sequence > 1000; ANALYZE attempts")
+        .await;
     let since = fleet.clock.now() - DAY;
     let places = async |transaction: &mut Transaction| {
         assert_eq!(search::busiest_places(transaction, since, 5).await.unwrap().len(), 3);
@@ -51,4 +55,14 @@ async fn a_period_is_counted_without_the_earlier_attempts() {
     let groups =
         async |transaction: &mut Transaction| search::each_group(transaction, since, drop).await.unwrap();
     assert_eq!(rows_read(&fleet, "attempts", groups).await, 12);
+
+    let (key, mut filter) = (&DigestKey::from_bytes([0; 32]), search::ActionFilter::default());
+    let keys = RowKeys { tenant: Id::default(), search: key, digest: key, opening: &Vec::new().into() };
+    (filter.actor.since, filter.actor.account) = (Some(since), Some(events::ACCOUNT.into()));
+    let stats = async |transaction: &mut Transaction| {
+        let stats =
+            search::stats(transaction, search::Scope { keys, only: None }, &filter, Bucket::Day, true);
+        assert_eq!(stats.await.unwrap().unwrap().total, 12);
+    };
+    assert_eq!(rows_read(&fleet, "attempts", stats).await, 12);
 }

@@ -123,12 +123,7 @@ async fn a_page_reaches_past_more_newer_rows_than_are_glanced_at() {
     varied_history(&mut host, 1).await;
     let expected = fleet.api.list("/v1/actions?limit=1000&program=early").await;
     // With these, the glance ends among the rows that are wanted.
-    let newer_rows =
-        "CREATE TEMPORARY TABLE newest AS SELECT * FROM attempts ORDER BY occurred_ms DESC LIMIT 1;
-        INSERT INTO newest SELECT newest.* FROM newest, generate_series(2, 9900);
-        CREATE TEMPORARY SEQUENCE unused START 1000; UPDATE newest SET sequence = nextval('unused');
-        INSERT INTO attempts TABLE newest";
-    fleet.database.change(newer_rows).await;
+    fleet.database.copy_attempt("TABLE attempts ORDER BY occurred_ms DESC LIMIT 1", 9900).await;
     assert_eq!(expected.len(), 110);
     for limit in [7, 100] {
         assert_eq!(fleet.api.list(&format!("/v1/actions?limit={limit}&program=early")).await, expected);

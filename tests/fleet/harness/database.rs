@@ -56,6 +56,16 @@ impl Database {
         assert!(done.rows_affected() > 0, "this changed nothing: {sql}");
     }
 
+    /// Adds `copies` search rows like the one that `row` selects, under unused sequence numbers.
+    pub async fn copy_attempt(&self, row: &str, copies: u32) {
+        self.change(&format!(
+            "CREATE TEMPORARY TABLE copies ON COMMIT DROP AS SELECT a.*, number FROM ({row}) a, generate_series(1, {copies}) number;
+             UPDATE copies SET sequence = 1000 + number; ALTER TABLE copies DROP number;
+             INSERT INTO attempts TABLE copies"
+        ))
+        .await
+    }
+
     /// Changes the only tenant's stored log, which must then differ.
     pub async fn edit_leaves(&self, edit: impl FnOnce(&mut Vec<StoredLeaf>)) {
         let checked = |leaves: &mut Vec<StoredLeaf>| {

@@ -5,6 +5,7 @@ use std::{collections::BTreeMap, ops::Range};
 use countersign_record::schema::{DeletedAttempts, DeletionsCounted};
 use sqlx::AssertSqlSafe;
 
+use super::ATTEMPTS_SINCE;
 use crate::{
     Result,
     database::{Insert, Transaction},
@@ -21,16 +22,16 @@ impl DailyCounts {
 
     /// The whole days from `start` on that have about `attempts` attempts, in milliseconds.
     pub async fn days_from(transaction: &mut Transaction, start: i64, attempts: u64) -> Result<Range<i64>> {
-        let sql = "SELECT occurred_ms FROM attempts WHERE tenant = $1 AND occurred_ms >= 0 AND occurred_ms >= $2 ORDER BY 1 OFFSET $3 LIMIT 1";
-        let last: Option<i64> = transaction.optional(sql, &[&start, &attempts]).await?;
+        let sql = format!("SELECT occurred_ms FROM {ATTEMPTS_SINCE} ORDER BY 1 OFFSET $3 LIMIT 1");
+        let last: Option<i64> = transaction.optional(&sql, &[&start, &attempts]).await?;
         Ok(start..last.map_or(i64::MAX, |last| (last / DAY_MS * DAY_MS).saturating_add(DAY_MS)))
     }
 
     /// What would make the stored counts of these days those of the stored attempts.
     pub async fn corrections(transaction: &mut Transaction, days: Range<i64>) -> Result<DailyCounts> {
         let differences = sqlx::query_as(AssertSqlSafe(format!(
-            "SELECT occurred_ms / {DAY_MS} * {DAY_MS}, effect, category, count(*) FROM attempts
-             WHERE tenant = $1 AND occurred_ms >= 0 AND occurred_ms >= $2 AND occurred_ms < $3 GROUP BY 1, 2, 3
+            "SELECT occurred_ms / {DAY_MS} * {DAY_MS}, effect, category, count(*)
+             FROM {ATTEMPTS_SINCE} AND occurred_ms < $3 GROUP BY 1, 2, 3
              UNION ALL SELECT day_ms, effect, category, -kept FROM daily_counts WHERE tenant = $1 AND day_ms >= $2 AND day_ms < $3"
         )));
         let mut corrections = DailyCounts::default();

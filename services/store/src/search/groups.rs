@@ -4,6 +4,7 @@ use countersign_record::{Time, schema::Action};
 use futures::TryStreamExt;
 use prost::Message;
 
+use super::ATTEMPTS_SINCE;
 use crate::{Result, Transaction, database::Planning, values::Columns};
 
 pub struct Group {
@@ -21,14 +22,14 @@ pub async fn each_group(
     since: Time,
     mut visit: impl FnMut(Group),
 ) -> Result<()> {
-    let sql = "SELECT g.*, s.name, s.effect, s.assurance, s.credential, s.operation, s.destination, s.steps FROM (
+    let sql = format!("SELECT g.*, s.name, s.effect, s.assurance, s.credential, s.operation, s.destination, s.steps FROM (
                    SELECT r.shape, a.client, a.permission_mode, h.labels, sum(r.count)::bigint AS attempts
-                   FROM (SELECT shape, actor, count(*) FROM attempts WHERE tenant = $1 AND occurred_ms >= 0 AND occurred_ms >= $2 GROUP BY 1, 2) r
+                   FROM (SELECT shape, actor, count(*) FROM {ATTEMPTS_SINCE} GROUP BY 1, 2) r
                    JOIN actors a ON a.tenant = $1 AND a.id = r.actor JOIN hosts h ON h.tenant = $1 AND h.id = a.host
                    GROUP BY 1, 2, 3, 4
-               ) g JOIN action_kinds s ON s.tenant = $1 AND s.id = g.shape";
+               ) g JOIN action_kinds s ON s.tenant = $1 AND s.id = g.shape");
     Planning::Counting.apply(transaction).await?;
-    let mut rows = sqlx::query(sql).bind(transaction.tenant).bind(since.ms()).fetch(&mut **transaction);
+    let mut rows = transaction.statement(&sql, &[&since])?.fetch(&mut **transaction);
     while let Some(row) = rows.try_next().await? {
         visit(Group {
             action: action_of_kind(&row)?,

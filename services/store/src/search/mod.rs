@@ -39,3 +39,7 @@ pub use projection::BatchRows;
 pub use rows::Projection;
 pub use sessions::sessions;
 pub use stats::stats;
+
+/// The attempts from the time `$2` on. Their index by time is partial, and a kept plan can use it only if the statement
+/// spells out its condition.
+const ATTEMPTS_SINCE: &str = "attempts WHERE tenant = $1 AND occurred_ms >= 0 AND occurred_ms >= $2";

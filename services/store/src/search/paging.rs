@@ -24,17 +24,20 @@ const FEW_ENTRIES: usize = 100;
 const GLANCED: usize = 10_000;
 const PLACE: &str = "r.occurred_ms DESC, r.chain DESC, r.first_sequence DESC, r.sequence DESC";
 
+/// With the column that refers to its entries.
+type Dictionary = (Subject, &'static str);
+
 /// Which rows one statement goes through.
 #[derive(Clone, Copy)]
 enum Path<'a> {
     Time,
     /// Only the newest, for the entries of a dictionary.
-    Glance((Subject, &'static str)),
+    Glance(Dictionary),
     /// Those that a column's index gives.
     Column,
     /// Those of some entries, in slots after `floor`.
     Entries {
-        dictionary: (Subject, &'static str),
+        dictionary: Dictionary,
         ids: &'a [i64],
         floor: i64,
     },
@@ -70,7 +73,7 @@ impl Search {
 
     async fn through(
         &self,
-        dictionary: (Subject, &'static str),
+        dictionary: Dictionary,
         page: Page,
         transaction: &mut Transaction,
     ) -> Result<Vec<PgRow>> {
@@ -106,7 +109,7 @@ impl Search {
     /// The entries that meet a dictionary's conditions, each with its newest slot of the period.
     async fn newest_slots(
         &self,
-        (dictionary, column): (Subject, &str),
+        (dictionary, column): Dictionary,
         most: Option<usize>,
         transaction: &mut Transaction,
     ) -> Result<Vec<(i64, Option<i64>)>> {
@@ -155,29 +158,20 @@ impl Search {
     }
 
     fn push_rows(&self, sql: &mut Sql, path: Path<'_>, page: Page) {
-        let mut known = None;
-        let order = match path {
-            Path::Time => {
-                self.push_period(sql.push("SELECT r.*"));
-                ""
-            }
-            Path::Glance(dictionary) => {
-                known = Some(dictionary.0);
-                self.push_glance(sql, dictionary);
-                ""
-            }
-            Path::Column => {
-                self.push_period(sql.push("SELECT r.*"));
-                self.push_slots(sql);
-                "r.slot DESC, "
-            }
-            Path::Entries { dictionary: (subject, column), floor, .. } => {
-                known = Some(subject);
-                self.push_period(sql.push("SELECT r.*"));
-                self.push_slots(sql);
-                sql.push(format_args!(" AND {column} = e.id AND r.slot > ")).push_bind(floor);
-                "r.slot DESC, "
-            }
+        match path {
+            Path::Glance(dictionary) => self.push_glance(sql, dictionary),
+            _ => self.push_period(sql.push("SELECT r.*")),
+        }
+        let is_by_slot = matches!(path, Path::Column | Path::Entries { .. });
+        if is_by_slot {
+            self.push_slots(sql);
+        }
+        if let Path::Entries { dictionary: (_, column), floor, .. } = path {
+            sql.push(format_args!(" AND {column} = e.id AND r.slot > ")).push_bind(floor);
+        }
+        let known = match path {
+            Path::Glance((subject, _)) | Path::Entries { dictionary: (subject, _), .. } => Some(subject),
+            Path::Time | Path::Column => None,
         };
         Subject::COLUMNS.into_iter().for_each(|subject| self.push_conditions(sql, subject));
         for (dictionary, column) in Subject::DICTIONARIES {
@@ -191,11 +185,12 @@ impl Search {
             below.into_iter().for_each(|value| _ = values.push_bind(value));
             sql.push(")");
         }
-        sql.push(format_args!(" ORDER BY {order}{PLACE} LIMIT ")).push_bind(page.most);
+        let slot = if is_by_slot { "r.slot DESC, " } else { "" };
+        sql.push(format_args!(" ORDER BY {slot}{PLACE} LIMIT ")).push_bind(page.most);
     }
 
     /// `SELECT … WHERE …` for those of the newest rows whose entry meets its dictionary's conditions.
-    fn push_glance(&self, sql: &mut Sql, (dictionary, column): (Subject, &str)) {
+    fn push_glance(&self, sql: &mut Sql, (dictionary, column): Dictionary) {
         self.push_entries(sql.push("WITH listed AS MATERIALIZED ("), dictionary);
         self.push_period(sql.push(format_args!(" LIMIT {GLANCED}) SELECT r.* FROM (SELECT r.*")));
         // The list is hashed, which is far quicker than a lookup for each row. It may have been cut short.
@@ -208,7 +203,7 @@ impl Search {
     }
 
     /// Whether the row's entry meets its dictionary's conditions.
-    fn push_lookup(&self, sql: &mut Sql, (dictionary, column): (Subject, &str)) {
+    fn push_lookup(&self, sql: &mut Sql, (dictionary, column): Dictionary) {
         self.push_entries(sql.push("EXISTS ("), dictionary);
         sql.push(format_args!(" AND id = {column} OFFSET 0)"));
     }

@@ -2,6 +2,7 @@
 
 use countersign_record::{Time, schema::Effect};
 
+use super::ATTEMPTS_SINCE;
 use crate::{Result, Transaction, database::Planning, values::from_row};
 
 pub struct Place {
@@ -18,8 +19,8 @@ from_row!(Place { kind, name, key, actions, destructive });
 
 /// Up to `most` of each kind. Those with destructive actions come first.
 pub async fn busiest_places(transaction: &mut Transaction, since: Time, most: i64) -> Result<Vec<Place>> {
-    let sql = "WITH r AS (
-            SELECT shape, actor, effect, count(*) FROM attempts WHERE tenant = $1 AND occurred_ms >= 0 AND occurred_ms >= $2 GROUP BY 1, 2, 3
+    let sql = format!("WITH r AS (
+            SELECT shape, actor, effect, count(*) FROM {ATTEMPTS_SINCE} GROUP BY 1, 2, 3
         ), resources AS (
             SELECT k.count, t.resource, bool_or(t.effect = $3) AS is_destructive, CASE
                 WHEN split_part(t.operation, '.', 1) IN ('git', 'gh', 'glab') THEN 'repository'
@@ -39,7 +40,7 @@ pub async fn busiest_places(transaction: &mut Transaction, since: Time, most: i6
         )
         SELECT * FROM (
             SELECT *, row_number() OVER (PARTITION BY kind ORDER BY destructive DESC, actions DESC, name) FROM places
-        ) ranked WHERE row_number <= $4 ORDER BY row_number";
+        ) ranked WHERE row_number <= $4 ORDER BY row_number");
     Planning::Counting.apply(transaction).await?;
-    transaction.all(sql, &[&since, &(Effect::Destructive as i16), &most]).await
+    transaction.all(&sql, &[&since, &(Effect::Destructive as i16), &most]).await
 }
