@@ -14,13 +14,21 @@ async fn rows_read(fleet: &Fleet, table: &str, work: impl AsyncFnOnce(&mut Trans
     let settings =
         "SET LOCAL plan_cache_mode = force_generic_plan; SET LOCAL max_parallel_workers_per_gather = 0";
     sqlx::raw_sql(settings).execute(&mut *transaction).await.unwrap();
+    rows_read_in(&mut transaction, table, work).await
+}
+
+async fn rows_read_in(
+    transaction: &mut Transaction,
+    table: &str,
+    work: impl AsyncFnOnce(&mut Transaction),
+) -> i64 {
     let so_far = async |transaction: &mut Transaction| -> i64 {
         let sql = "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables WHERE relname = $1";
         sqlx::query_scalar(sql).bind(table).fetch_one(&mut **transaction).await.unwrap()
     };
-    let before = so_far(&mut transaction).await;
-    work(&mut transaction).await;
-    so_far(&mut transaction).await - before
+    let before = so_far(transaction).await;
+    work(transaction).await;
+    so_far(transaction).await - before
 }
 
 #[tokio::test]
@@ -65,4 +73,21 @@ async fn a_period_is_counted_without_the_earlier_attempts() {
         assert_eq!(stats.await.unwrap().unwrap().total, 12);
     };
     assert_eq!(rows_read(&fleet, "attempts", stats).await, 12);
+}
+
+#[tokio::test]
+async fn a_plan_for_an_empty_table_is_not_kept_while_it_fills() {
+    let fleet = Fleet::start().await;
+    fleet.database.change("ANALYZE; SELECT").await;
+    let mut transaction = fleet.database.as_server().await.begin(1).await.unwrap();
+    let look_for_alerts = async |transaction: &mut Transaction| {
+        let arrivals = search::Arrivals::read(transaction, 0..1000).await.unwrap();
+        arrivals.kinds(transaction).await.unwrap();
+    };
+    look_for_alerts(&mut transaction).await;
+
+    let [mut host] = fleet.enroll().await;
+    fleet.ship_actions(&mut host, 1).await;
+    fleet.database.copy_attempt("TABLE attempts", 2400).await;
+    assert_eq!(rows_read_in(&mut transaction, "attempts", look_for_alerts).await, 1);
 }

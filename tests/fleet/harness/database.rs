@@ -58,10 +58,10 @@ impl Database {
 
     /// Adds `copies` search rows like the one that `row` selects, under unused sequence numbers.
     pub async fn copy_attempt(&self, row: &str, copies: u32) {
+        // A temporary table would not do, since the first one makes PostgreSQL drop every plan that it keeps.
         self.change(&format!(
-            "CREATE TEMPORARY TABLE copies ON COMMIT DROP AS SELECT a.*, number FROM ({row}) a, generate_series(1, {copies}) number;
-             UPDATE copies SET sequence = 1000 + number; ALTER TABLE copies DROP number;
-             INSERT INTO attempts TABLE copies"
+            "INSERT INTO attempts SELECT copy.* FROM ({row}) a, generate_series(1, {copies}) number,
+                 jsonb_populate_record(NULL::attempts, to_jsonb(a) || jsonb_build_object('sequence', 1000 + number)) copy"
         ))
         .await
     }

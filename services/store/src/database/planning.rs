@@ -8,6 +8,10 @@ use crate::Result;
 
 const BY_KEY: &str = "SET LOCAL jit = off; SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off; \
                       SET LOCAL enable_hashjoin = off; SET LOCAL enable_mergejoin = off";
+/// Any plan is as good as the next for tables that were analyzed while empty, and one that reads them whole would be kept
+/// while a fleet fills them. So none is kept until they have about a thousand rows.
+const KEEP_PLANS: &str = "SELECT set_config('plan_cache_mode',
+    CASE WHEN pg_relation_size('attempts') > 262144 THEN 'force_generic_plan' ELSE 'force_custom_plan' END, true)";
 const IN_ORDER: &str =
     "SET LOCAL jit = off; SET LOCAL enable_sort = off; SET LOCAL max_parallel_workers_per_gather = 0";
 const PAGED: &str = "SET LOCAL enable_bitmapscan = off";
@@ -31,7 +35,7 @@ impl Planning {
         let settings = match self {
             // Citus has no plan until it knows the tenant.
             Planning::ByKey if transaction.is_citus => BY_KEY.into(),
-            Planning::ByKey => format!("{BY_KEY}; SET LOCAL plan_cache_mode = force_generic_plan"),
+            Planning::ByKey => format!("{BY_KEY}; {KEEP_PLANS}"),
             Planning::InOrder => IN_ORDER.into(),
             Planning::Paged => PAGED.into(),
             Planning::Counting => COUNTING.into(),

@@ -259,9 +259,9 @@ impl<'a> Projection<'a> {
         sqlx::query(AssertSqlSafe(format!(
             "UPDATE {table} s SET ended_ms = first.occurred_ms FROM (
                  SELECT DISTINCT ON (open.chain, open.sequence) open.chain, open.sequence, e.occurred_ms
-                 FROM (SELECT * FROM unnest($2, $3, $4, $5) AS e (chain, sequence, occurred_ms, id) LIMIT cardinality($2)) e
-                 JOIN {table} open ON open.tenant = $1 AND open.chain = e.chain AND open.ended_ms IS NULL
-                     AND open.sequence < e.sequence AND (e.id IS NULL OR e.id = open.id)
+                 FROM (SELECT * FROM unnest($2, $3, $4, $5) AS e (chain, sequence, occurred_ms, id) LIMIT cardinality($2)) e,
+                 LATERAL (SELECT chain, sequence FROM {table} WHERE tenant = $1 AND chain = e.chain AND ended_ms IS NULL
+                     AND sequence < e.sequence AND (e.id IS NULL OR e.id = id) OFFSET 0) open
                  ORDER BY open.chain, open.sequence, e.sequence
              ) first WHERE s.tenant = $1 AND s.chain = first.chain AND s.sequence = first.sequence"
         )))
