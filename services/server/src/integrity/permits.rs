@@ -16,7 +16,7 @@ const CHECKS: usize = 2;
 
 pub(crate) struct SnapshotPermits {
     exports: Arc<Semaphore>,
-    /// Full verifications and rebuilds, which wait for a place.
+    /// Rebuilds, and each half of a full verification, which wait for a place.
     pub(super) audits: Semaphore,
     /// Verifications of what is new, which wait likewise.
     pub(super) checks: Semaphore,

@@ -89,16 +89,25 @@ pub(super) fn count_failure(tenant: &Tenant) {
 
 /// Stores its findings. Those about the records come first, so that they stand even if the audit of the rows fails.
 async fn verify_all(tenant: &Arc<Tenant>, progress: &Progress) -> Result<Report> {
-    let _place = tenant.shared.state::<SnapshotPermits>().audits.acquire().await;
-    let selection = Selection::whole_log(tenant, Anchor::LastSigned).await?;
-    let halted = selection.halted;
-    progress.total.store(selection.checkpoint.size * 2, Ordering::Relaxed);
-    let mut report =
-        verify_records(tenant, Selection { progress: progress.chains.clone(), ..selection }).await?;
-    conclude(tenant, &report).await?;
-    let broken: Vec<_> = report.problems.iter().filter_map(|problem| problem.chain).collect();
+    // The two halves run side by side, unless other work has one of the places.
+    let places = &tenant.shared.state::<SnapshotPermits>().audits;
+    let records = async {
+        let _place = places.acquire().await;
+        let selection = Selection::whole_log(tenant, Anchor::LastSigned).await?;
+        let halted = selection.halted;
+        progress.total.store(selection.checkpoint.size * 2, Ordering::Relaxed);
+        let report =
+            verify_records(tenant, Selection { progress: progress.chains.clone(), ..selection }).await?;
+        conclude(tenant, &report).await.map(|()| (report, halted))
+    };
     let mut differing = Vec::new();
-    match index::audit(tenant, &progress.rows, &mut differing).await {
+    let rows = async {
+        let _place = places.acquire().await;
+        Ok(index::audit(tenant, &progress.rows, &mut differing).await)
+    };
+    let ((mut report, halted), audited) = futures::future::try_join(records, rows).await?;
+    let broken: Vec<_> = report.problems.iter().filter_map(|problem| problem.chain).collect();
+    match audited {
         Ok(()) => {}
         Err(error) if report.ok && differing.is_empty() => return Err(error),
         Err(error) => {
