@@ -115,15 +115,19 @@ async fn a_ci_job_is_never_silent_even_if_it_is_killed() {
 #[tokio::test]
 async fn connecting_and_hanging_up_is_no_contact() {
     let (mut fleet, [mut stuck, ..]) = Fleet::with_history().await;
+    // Otherwise the days may pass before the server has seen a gateway hang up.
+    let end_connections = async |fleet: &mut Fleet| {
+        fleet.stop_server().await;
+        fleet.start_server().await;
+    };
+    end_connections(&mut fleet).await;
     for _ in 0..2 {
         fleet.clock.advance(DAY * 16);
         stuck.connect();
         stuck.until("a connection", |status| status.connected).await;
         stuck.crash().await;
         stuck.reopen().await;
-        // Otherwise the days may pass before the server has seen the gateway hang up.
-        fleet.stop_server().await;
-        fleet.start_server().await;
+        end_connections(&mut fleet).await;
     }
     assert_eq!(findings_after_a_look(&fleet).await.len(), 3);
     assert_eq!(state(&fleet, &stuck).await, "silent");

@@ -188,8 +188,7 @@ async fn an_edit_of_any_column_of_any_table_is_caught_and_mended() {
 async fn an_edited_table_is_found_even_beside_a_broken_chain() {
     let (fleet, [host, ..]) = Fleet::with_history().await;
     fleet.owner().edit_records(host.id, 7, Vec::clear).await;
-    fleet.api.verify().await;
-    fleet.database.change("DELETE FROM findings; UPDATE hosts SET name = 'innocent'").await;
+    fleet.database.change("UPDATE hosts SET name = 'innocent'").await;
     let reasons: Vec<_> =
         problems(&fleet.api.verify().await).into_iter().map(|(reason, ..)| reason).collect();
     assert_eq!(reasons, [Reason::RecordsMissing, Reason::TableDiffers]);
